@@ -1,0 +1,1 @@
+//! The vocabulary that Oarlock's planners and runtime share.

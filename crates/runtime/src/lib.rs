@@ -1,0 +1,1 @@
+//! Runs Oarlock's planners against a Kubernetes API server.

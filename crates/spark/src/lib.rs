@@ -1,0 +1,1 @@
+//! Oarlock's planners for Spark on Kubernetes.

@@ -1,0 +1,1 @@
+//! Clusters, faults and a simulation for Oarlock's tests.
