@@ -1,0 +1,211 @@
+//! What planners read of a pod, and what it says about why the pod waits or ended.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cache::Index;
+use crate::condition::MESSAGE_LIMIT;
+use crate::kind::{self, Kind};
+use crate::names::clip;
+use crate::object::{Object, Record, items, text};
+use crate::planner::Watch;
+use crate::quantity::Quantity;
+use crate::time::timestamp;
+use crate::view::View;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+/// A reason in one CamelCase word, and a sentence, as Kubernetes gives them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: &str, message: &str) -> Self {
+        Self { reason: reason.to_owned(), message: clip(message, MESSAGE_LIMIT).into_owned() }
+    }
+
+    fn of(object: &Value) -> Self {
+        Self::new(text(&object["reason"]), text(&object["message"]))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub code: i32,
+    pub cause: Cause,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ContainerState {
+    /// The kubelet has said nothing yet.
+    Unreported,
+    Waiting(Cause),
+    Running {
+        since: Option<Timestamp>,
+    },
+    Exited(Exit),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Container {
+    pub name: String,
+    pub is_init: bool,
+    pub memory_limit: Option<Quantity>,
+    pub state: ContainerState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pod {
+    pub phase: Phase,
+    pub is_ready: bool,
+    pub ip: String,
+    pub node: String,
+    pub has_deadline: bool,
+    /// Init containers first.
+    pub containers: Vec<Container>,
+    /// Why no node has the pod yet.
+    pub unscheduled: Option<Box<Cause>>,
+    /// Why the cluster, not the program, is ending the pod: an eviction, a preemption or a lost node.
+    pub disruption: Option<Box<Cause>>,
+    /// Why the kubelet failed the pod as a whole.
+    pub failure: Option<Box<Cause>>,
+}
+
+impl Record for Pod {
+    const KIND: &'static Kind = kind::POD;
+
+    fn decode(pod: &Value) -> Result<Self, String> {
+        let (spec, status) = (&pod["spec"], &pod["status"]);
+        let condition = |name: &str, holds: &str| {
+            items(&status["conditions"]).iter().find(|found| found["type"] == name && found["status"] == holds)
+        };
+        let containers = |field: &str, statuses: &'static str, is_init| {
+            items(&spec[field]).iter().map(move |container| Container::decode(container, &status[statuses], is_init))
+        };
+        Ok(Self {
+            phase: match text(&status["phase"]) {
+                "Running" => Phase::Running,
+                "Succeeded" => Phase::Succeeded,
+                "Failed" => Phase::Failed,
+                "Unknown" => Phase::Unknown,
+                _ => Phase::Pending,
+            },
+            is_ready: condition("Ready", "True").is_some(),
+            ip: text(&status["podIP"]).to_owned(),
+            node: text(&spec["nodeName"]).to_owned(),
+            has_deadline: spec["activeDeadlineSeconds"].is_number(),
+            containers: containers("initContainers", "initContainerStatuses", true)
+                .chain(containers("containers", "containerStatuses", false))
+                .collect(),
+            unscheduled: condition("PodScheduled", "False").map(Cause::of).map(Box::new),
+            disruption: condition("DisruptionTarget", "True").map(Cause::of).map(Box::new),
+            failure: status["reason"].is_string().then(|| Box::new(Cause::of(status))),
+        })
+    }
+}
+
+impl Container {
+    fn decode(spec: &Value, statuses: &Value, is_init: bool) -> Self {
+        let status = items(statuses).iter().find(|status| status["name"] == spec["name"]);
+        let part = |name| status.and_then(|status| status["state"].get(name));
+        let state = if let Some(exit) = part("terminated") {
+            ContainerState::Exited(Exit {
+                code: exit["exitCode"].as_i64().and_then(|code| code.try_into().ok()).unwrap_or(-1),
+                cause: Cause::of(exit),
+                started: kubelet_time(&exit["startedAt"]),
+                finished: kubelet_time(&exit["finishedAt"]),
+            })
+        } else if let Some(running) = part("running") {
+            ContainerState::Running { since: kubelet_time(&running["startedAt"]) }
+        } else {
+            part("waiting").map_or(ContainerState::Unreported, |waiting| ContainerState::Waiting(Cause::of(waiting)))
+        };
+        let memory_limit = text(&spec["resources"]["limits"]["memory"]).parse().ok();
+        Self { name: text(&spec["name"]).to_owned(), is_init, memory_limit, state }
+    }
+
+    pub fn exit(&self) -> Option<&Exit> {
+        match &self.state {
+            ContainerState::Exited(exit) => Some(exit),
+            _ => None,
+        }
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        match &self.state {
+            ContainerState::Running { since } => *since,
+            ContainerState::Exited(exit) => exit.started,
+            _ => None,
+        }
+    }
+}
+
+/// A container that could not start reports the year 1970.
+fn kubelet_time(value: &Value) -> Option<Timestamp> {
+    timestamp(value).filter(|time| *time > Timestamp::UNIX_EPOCH)
+}
+
+impl Pod {
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+/// A Warning event about a pod. The kubelet reports a volume that it can't mount nowhere else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodWarning {
+    pod_uid: String,
+    cause: Cause,
+}
+
+impl Record for PodWarning {
+    const KIND: &'static Kind = kind::EVENT;
+
+    fn decode(event: &Value) -> Result<Self, String> {
+        Ok(Self { pod_uid: text(&event["involvedObject"]["uid"]).to_owned(), cause: Cause::of(event) })
+    }
+}
+
+const WARNINGS: Index<PodWarning> =
+    Index::new("pod", |event| Some(format!("{}/{}", event.meta.key.namespace, event.record.pod_uid)));
+
+/// What [`obstacle`] needs besides the pod. The frequent reasons that it has no use for are left out.
+pub fn warnings_watch() -> Watch {
+    let fields = "type=Warning,involvedObject.kind=Pod,reason!=FailedScheduling,reason!=BackOff,reason!=Unhealthy";
+    Watch::of::<PodWarning>().with_fields(fields).indexed(&WARNINGS).optional()
+}
+
+/// What keeps a pod from starting, unless it is simply on its way.
+pub fn obstacle(pod: &Object<Pod>, view: &View) -> Option<Cause> {
+    if let Some(cause) = &pod.record.unscheduled {
+        return Some(Cause::clone(cause));
+    }
+    let stuck = pod.record.containers.iter().find_map(|container| match &container.state {
+        ContainerState::Waiting(cause) if !["", "ContainerCreating", "PodInitializing"].contains(&&*cause.reason) => {
+            Some(Cause::new(&cause.reason, &format!("container {}: {}", container.name, cause.message)))
+        }
+        _ => None,
+    });
+    // Once a container has started, the volumes and the network are there, whatever an old event says.
+    let is_set_up = pod.record.containers.iter().any(|container| container.started().is_some());
+    stuck.or_else(|| {
+        let newest = view.indexed(&WARNINGS, &format!("{}/{}", pod.meta.key.namespace, pod.meta.uid)).next_back()?;
+        (!is_set_up).then(|| newest.record.cause.clone())
+    })
+}
