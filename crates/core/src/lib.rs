@@ -15,6 +15,7 @@ pub mod planner;
 pub mod pod;
 pub mod problem;
 pub mod quantity;
+pub mod schema;
 pub mod selector;
 pub mod time;
 pub mod view;

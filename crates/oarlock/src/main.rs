@@ -1,1 +1,8 @@
-fn main() {}
+//! The `oarlock` binary.
+
+mod cli;
+mod output;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

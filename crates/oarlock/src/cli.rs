@@ -1,0 +1,59 @@
+//! The command line. Exit status: 0 fine, 1 the input or the workload failed, 2 wrong usage.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use oarlock_core::names::is_dns_label;
+
+use crate::output;
+
+/// Runs data and batch workloads on Kubernetes.
+#[derive(Parser)]
+#[command(name = "oarlock", version)]
+struct Cli {
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Which cluster and namespace a command works in, as for kubectl.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's own account]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The context of the kubeconfig [default: its current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace of objects that name none
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = namespace)]
+    pub namespace: Option<String>,
+}
+
+fn namespace(name: &str) -> Result<String, &'static str> {
+    let rule = "a namespace is at most 63 lower-case letters, digits and '-', with no '-' at either end";
+    is_dns_label(name).then(|| name.to_owned()).ok_or(rule)
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds,
+}
+
+fn run(Cli { cluster: _, command }: Cli) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Crds => output::print(&output::yaml_documents(&oarlock_spark::crds()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        output::remark(&format!("error: {error:#}\n"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,7 @@
+//! The CustomResourceDefinitions of the Spark kinds.
+
+use serde_json::Value;
+
+pub fn crds() -> Vec<Value> {
+    Vec::new()
+}
