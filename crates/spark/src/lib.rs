@@ -3,3 +3,7 @@
 mod crds;
 
 pub use crds::crds;
+
+pub mod labels;
+pub mod settings;
+pub mod spec;
