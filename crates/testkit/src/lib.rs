@@ -1,1 +1,36 @@
 //! Clusters, faults and a simulation for Oarlock's tests.
+//!
+//! Every call blocks, objects are JSON, and whatever goes wrong unexpectedly panics with the reason.
+//!
+//! ```no_run
+//! use oarlock_testkit::{Cluster, Operator, kind};
+//! # let (binary, manifest) = ("oarlock", "");
+//!
+//! let cluster = Cluster::api();
+//! cluster.install_crds(binary);
+//! let namespace = cluster.namespace("retry");
+//! let _operator = Operator::start(binary, namespace.kubeconfig(), &["--namespaces", namespace.name()]);
+//!
+//! namespace.apply(manifest);
+//! namespace.wait_until(kind::POD, "pi-driver", "exists", |_| true);
+//! namespace.kubelet().exit("pi-driver", 137, "OOMKilled");
+//! ```
+
+mod api;
+mod cluster;
+mod environment;
+pub mod kind;
+mod kubelet;
+mod namespace;
+mod operator;
+mod proxy;
+mod wait;
+
+pub use api::{Api, Refusal};
+pub use cluster::{Cluster, Forward};
+pub use environment::{checkout, lab, shared_dir, spark_home};
+pub use kubelet::Kubelet;
+pub use namespace::Namespace;
+pub use operator::{Operator, Signal, http_get};
+pub use proxy::{Fault, Injected, Kill, Proxy, Request, Rule};
+pub use wait::{holds_for, wait_for, wait_within};
