@@ -5,6 +5,7 @@
 pub mod backoff;
 pub mod cache;
 pub mod condition;
+pub mod cron;
 pub mod fixture;
 pub mod kind;
 pub mod metric;
