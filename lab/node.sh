@@ -2,10 +2,7 @@
 # with no way out. Only for that reason is it safe that the kubelet lets anyone in.
 # shellcheck shell=bash
 
-NODE_IP=10.88.0.1 POD_CIDR=10.88.0.0/16 SERVICE_CIDR=10.96.0.0/16
-# shellcheck disable=SC2034
-API_SERVICE_IP=10.96.0.1
-CGROUP=k8s-$NAME
+CGROUP=k8s-${NAME:?}
 
 ctr() { command ctr --address "$STATE/containerd.sock" --namespace k8s.io "$@"; }
 
