@@ -108,9 +108,9 @@ start_node() {
   await containerd ctr version
   load_busybox
   spawn kubelet "${inside[@]}" kubelet --config="$STATE/kubelet.yaml" --kubeconfig="$KUBECONFIG" \
-    --root-dir="$STATE/kubelet" --cert-dir="$STATE/kubelet-pki" --hostname-override=node-0 --node-ip=$NODE_IP
+    --root-dir="$STATE/kubelet" --cert-dir="$STATE/kubelet-pki" --hostname-override=node-0 --node-ip="$NODE_IP"
   spawn kube-proxy "${inside[@]}" kube-proxy --kubeconfig="$KUBECONFIG" --hostname-override=node-0 \
-    --cluster-cidr=$POD_CIDR --conntrack-max-per-core=0 \
+    --cluster-cidr="$POD_CIDR" --conntrack-max-per-core=0 \
     --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
   spawn coredns "${inside[@]}" coredns -conf "$STATE/Corefile"
   await kubelet kubectl wait --for=condition=Ready node/node-0 --timeout=1s
