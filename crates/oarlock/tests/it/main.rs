@@ -1,0 +1,1 @@
+//! The `oarlock` binary, tested from outside.
