@@ -5,6 +5,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -78,7 +79,8 @@ impl dyn Stored {
 pub struct Undecodable(pub String);
 
 pub(crate) fn decode_stored<R: Record>(object: &Value) -> Arc<dyn Stored> {
-    match Object::<R>::decode(object) {
+    let decoded = catch_unwind(|| Object::<R>::decode(object)).unwrap_or_else(|_| Err("decoding it panicked".into()));
+    match decoded {
         Ok(decoded) => Arc::new(decoded),
         Err(why) => Arc::new(Object { meta: Meta::of(object), record: Undecodable(why) }),
     }
@@ -148,6 +150,10 @@ impl Cache {
 
     pub fn all(&self, kind: &Kind) -> impl Iterator<Item = &Arc<dyn Stored>> + use<'_> {
         self.stores.get(kind).into_iter().flat_map(|store| store.objects.values())
+    }
+
+    pub fn sizes(&self) -> impl Iterator<Item = (&'static Kind, usize)> {
+        self.stores.iter().map(|(kind, store)| (*kind, store.objects.len()))
     }
 
     pub(crate) fn bucket(&self, kind: &Kind, index: &str, bucket: &str) -> Option<&Bucket> {

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use crate::cache::{Cache, Index, Stored, Topic};
 use crate::kind::{Key, Kind, Ref};
 use crate::object::{Meta, Object, Record};
 
-/// The server's final "no" to a request, as opposed to a failure that may pass.
+/// A request that the server refused, or that keeps failing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub target: Ref,
@@ -32,6 +33,29 @@ impl Refusal {
     pub fn is_quota(&self) -> bool {
         self.code == 403
             && ["exceeded quota", "status unknown for quota"].iter().any(|text| self.message.contains(text))
+    }
+
+    /// The operator itself lacks a permission.
+    pub fn is_denied(&self) -> bool {
+        let is_rbac = self.message.contains("is forbidden: User ") && self.message.contains(" cannot ");
+        self.code == 403 && (is_rbac || self.message.contains("cannot set blockOwnerDeletion"))
+    }
+
+    /// Someone else's object has the name that a create asked for.
+    pub fn is_name_taken(&self) -> bool {
+        self.code == 409
+    }
+
+    /// The workload is not at fault, so it should wait and spend no retry. After a 5xx the request may even
+    /// have been carried out.
+    pub fn may_pass(&self) -> bool {
+        self.is_quota() || self.is_denied() || self.is_name_taken() || self.code >= 500
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {} {}: {}", self.verb, self.target, self.message)
     }
 }
 

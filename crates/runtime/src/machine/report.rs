@@ -1,0 +1,121 @@
+//! What the machine says about itself on `/metrics` and `/readyz`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use oarlock_core::metric::{Sample, Shape};
+use oarlock_core::view::Outcomes;
+use oarlock_core::{Event, Ref, Refusal, View};
+
+use super::outcome::OUTDATED_CRD;
+use super::{Controller, Machine, Purpose};
+use crate::api::Reply;
+use crate::clock::Now;
+use crate::election::Role;
+
+pub struct Readiness {
+    role: Role,
+    /// Each part of the operator, with what it lacks.
+    parts: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Readiness {
+    pub fn is_ready(&self) -> bool {
+        self.parts.iter().all(|(_, problems)| problems.is_empty())
+    }
+}
+
+impl fmt::Display for Readiness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "role: {}", self.role.name())?;
+        self.parts.iter().try_for_each(|(part, problems)| match &problems[..] {
+            [] => writeln!(f, "{part}: ok"),
+            problems => writeln!(f, "{part}: {}", problems.join("; ")),
+        })
+    }
+}
+
+fn gauge(name: &'static str, help: &'static str, value: usize) -> Sample {
+    Sample::new(name, help, Shape::Gauge, value as f64)
+}
+
+impl Machine {
+    fn problems(&self, controller: &Controller) -> Vec<String> {
+        let subjects = self.subjects.iter().filter(|(name, _)| name.kind == controller.kind);
+        let refusals = subjects.flat_map(|(_, subject)| &subject.outcomes.refusals);
+        let lack = |refusal: &Refusal| {
+            let Refusal { verb, target, message, .. } = refusal;
+            let denial = || format!("no permission to {verb} {} in namespace {}", target.kind, target.key.namespace);
+            refusal.is_denied().then(denial).or_else(|| message.starts_with(OUTDATED_CRD).then(|| message.clone()))
+        };
+        let mut problems = self.feeds.problems(&controller.watches);
+        problems.extend(refusals.filter_map(lack).collect::<BTreeSet<_>>());
+        problems
+    }
+
+    pub fn readiness(&self, now: Now) -> Readiness {
+        let election = ("election", self.authority.problem.iter().cloned().collect());
+        let controllers = self.controllers.iter().map(|controller| (controller.kind.name, self.problems(controller)));
+        Readiness { role: self.authority.role(now.mono), parts: [election].into_iter().chain(controllers).collect() }
+    }
+
+    /// In Prometheus' text format. Only the leader has the workloads' series, so a sum over replicas counts once.
+    pub fn metrics(&self, now: Now) -> String {
+        let role = self.authority.role(now.mono);
+        let mut own = self.own_metrics.clone();
+        own.extend(Role::ALL.map(|each| {
+            gauge("oarlock_role", "1 for this replica's role in the election.", usize::from(each == role))
+                .label("role", each.name())
+        }));
+        own.extend(self.controllers.iter().map(|controller| {
+            let is_ready = usize::from(self.problems(controller).is_empty());
+            gauge("oarlock_controller_ready", "1 if the controller has its CRDs and permissions.", is_ready)
+                .label("kind", controller.kind.name)
+        }));
+        own.extend(self.mirror.cache.sizes().map(|(kind, size)| {
+            gauge("oarlock_cached_objects", "Objects in the cache.", size).label("resource", kind.to_string())
+        }));
+        let depths =
+            [("plans", self.queue.len()), ("main", self.lanes.main.len()), ("background", self.lanes.background.len())];
+        own.extend(
+            depths.map(|(queue, depth)| gauge("oarlock_queue_depth", "Work that waits.", depth).label("queue", queue)),
+        );
+        let help = "Events that were lost, and extras that were put off.";
+        own.add(Sample::new("oarlock_background_dropped_total", help, Shape::Counter, self.lanes.dropped as f64));
+        if role != Role::Leading {
+            return own.to_string();
+        }
+
+        let mut workloads = self.workload_metrics.clone();
+        let outcomes = Outcomes::default();
+        let view = View::new(now.wall, &self.mirror.cache, &outcomes, &self.claims);
+        for controller in &self.controllers {
+            let subjects = self.mirror.cache.all(controller.kind);
+            let served = subjects.filter(|stored| self.config.scope.covers(&stored.meta().key.namespace, &view));
+            workloads.extend(served.flat_map(|stored| controller.gauges(&**stored)));
+        }
+        format!("{own}{workloads}")
+    }
+
+    pub(super) fn count_call(&mut self, purpose: &Purpose, reply: &Reply) {
+        let call = match purpose {
+            Purpose::Feed(_) => "list_or_watch",
+            Purpose::Work(work) if work.step.is_write() => "write",
+            Purpose::Work(_) => "get",
+            Purpose::Event(_) => "event",
+        };
+        let result = match reply {
+            Ok(_) => "ok".to_owned(),
+            Err(failure) => failure.code().map_or("no_answer".to_owned(), |code| code.to_string()),
+        };
+        let sample =
+            Sample::new("oarlock_api_calls_total", "Calls to the API server, but for the Lease.", Shape::Counter, 1.0);
+        self.own_metrics.add(sample.label("call", call).label("result", result));
+    }
+
+    pub(super) fn count_plan(&mut self, subject: &Ref, fault: Option<&Event>) {
+        let sample = Sample::new("oarlock_plans_total", "Runs of a planner.", Shape::Counter, 1.0);
+        self.own_metrics
+            .add(sample.label("kind", subject.kind.name).label("result", fault.map_or("ok", |fault| fault.reason)));
+    }
+}
