@@ -78,7 +78,7 @@ unpack_deb() {
 pip() {
   local program=(-m pip)
   if ! python3 -m pip --version >/dev/null 2>&1; then
-    cached "$TOOLS/pip" unpack_deb bookworm python3-pip-whl
+    cached "$TOOLS/pip" unpack_deb trixie python3-pip-whl
     program=("$(echo "$TOOLS"/pip/usr/share/python-wheels/pip-*.whl)/pip")
   fi
   PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 python3 "${program[@]}" "$@"
