@@ -25,3 +25,4 @@ pub const PROTECT_DRIVER_ANNOTATION: &str = "oarlock.dev/protect-driver";
 
 pub const DRIVER_CONTAINER: &str = "spark-kubernetes-driver";
 pub const EXECUTOR_CONTAINER: &str = "spark-kubernetes-executor";
+pub const LAUNCHER_CONTAINER: &str = "spark-submit";

@@ -4,6 +4,9 @@ mod crds;
 
 pub use crds::crds;
 
+pub mod fingerprint;
 pub mod labels;
 pub mod settings;
 pub mod spec;
+pub mod submit;
+pub mod validate;

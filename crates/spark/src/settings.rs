@@ -1,9 +1,11 @@
 //! What the operator's administrator decides for all applications. None of it enters a fingerprint.
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use std::ops::Deref;
 
-use crate::spec::StringMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::spec::{StringMap, drop_nulls, pod_shape};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -65,7 +67,31 @@ pub struct Policy {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Layer {
     pub spark_conf: StringMap,
-    /// Part of a pod: `metadata` and `spec`.
-    pub driver_template: Map<String, Value>,
-    pub executor_template: Map<String, Value>,
+    pub driver_template: Option<PartialPod>,
+    pub executor_template: Option<PartialPod>,
+}
+
+/// A pod template whose shape has been checked, so that a slip in the file stops the operator and not every job.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct PartialPod(Value);
+
+impl TryFrom<Value> for PartialPod {
+    type Error = String;
+
+    fn try_from(mut template: Value) -> Result<Self, String> {
+        drop_nulls(&mut template);
+        match pod_shape::problems(&template, &"template".into()).first() {
+            Some(problem) => Err(problem.to_string()),
+            None => Ok(Self(template)),
+        }
+    }
+}
+
+impl Deref for PartialPod {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
 }

@@ -5,12 +5,14 @@
 
 mod embedded;
 mod features;
+pub(crate) mod pod_shape;
 mod role;
 pub(crate) mod schema;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Volume;
+use oarlock_core::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -21,6 +23,9 @@ pub use features::{
 };
 pub use role::{Driver, Executor, Gpu, MountedConfigMap, MountedSecret, Port, RoleSpec, SecretKey};
 use schema::requiring;
+
+pub const SPARK_APPLICATION: &Kind =
+    &Kind::new("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications");
 
 pub type StringMap = BTreeMap<String, String>;
 
@@ -129,7 +134,7 @@ impl SparkApplicationSpec {
     }
 }
 
-fn drop_nulls(json: &mut Value) {
+pub(crate) fn drop_nulls(json: &mut Value) {
     match json {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
