@@ -3,7 +3,7 @@
 //! This module knows nothing of watches or versions. It keeps what it is given and says which topics changed.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::catch_unwind;
 use std::sync::Arc;
@@ -125,7 +125,12 @@ pub struct AnyIndex {
     place: Arc<Placer>,
 }
 
+/// How many deleted objects a store remembers. Planners look within moments.
+const DEPARTED: usize = 1024;
+
 struct Store {
+    /// Newest first.
+    departed: Option<VecDeque<Arc<dyn Stored>>>,
     objects: BTreeMap<Key, Arc<dyn Stored>>,
     indexes: Vec<(AnyIndex, BTreeMap<String, Bucket>)>,
 }
@@ -138,6 +143,7 @@ impl Cache {
     /// `watches` must be [merged](Watch::merge).
     pub fn new(watches: &[Watch]) -> Self {
         let store = |watch: &Watch| Store {
+            departed: watch.keeps_departed.then(VecDeque::new),
             objects: BTreeMap::new(),
             indexes: watch.indexes.iter().map(|index| (index.clone(), BTreeMap::new())).collect(),
         };
@@ -150,6 +156,10 @@ impl Cache {
 
     pub fn all(&self, kind: &Kind) -> impl Iterator<Item = &Arc<dyn Stored>> + use<'_> {
         self.stores.get(kind).into_iter().flat_map(|store| store.objects.values())
+    }
+
+    pub(crate) fn departed(&self, kind: &Kind, key: &Key) -> Option<&Arc<dyn Stored>> {
+        self.stores.get(kind)?.departed.as_ref()?.iter().find(|stored| stored.meta().key == *key)
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = (&'static Kind, usize)> {
@@ -174,6 +184,10 @@ impl Cache {
         };
         if !changed {
             return Vec::new();
+        }
+        if let (Some(departed), Some(old), None) = (&mut store.departed, &old, &new) {
+            departed.truncate(DEPARTED - 1);
+            departed.push_front(old.clone());
         }
         let mut topics = vec![Topic::object(kind, key)];
         for (index, buckets) in &mut store.indexes {

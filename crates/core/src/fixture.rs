@@ -48,6 +48,12 @@ impl<P: Planner> Fixture<P> {
         self.objects.push((Ref { kind, key: Meta::of(object).key }, object.clone()));
     }
 
+    /// Deletes an object, as the watch would report it.
+    pub fn remove(&mut self, target: &Ref) {
+        self.cache.set(target.kind, &target.key, None);
+        self.objects.retain(|(known, _)| known != target);
+    }
+
     fn answer(&self, target: &Ref) -> Option<Answer> {
         let (_, body) = self.objects.iter().rfind(|(known, _)| known == target)?;
         Some(Answer { body: body.clone(), stored: self.watch_for(body).map(|watch| (watch.decode)(body)) })

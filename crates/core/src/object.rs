@@ -116,6 +116,8 @@ pub trait Record: Debug + PartialEq + Send + Sync + Sized + 'static {
     const KIND: &'static Kind;
     /// Whether the server may leave out everything but the metadata.
     const METADATA_ONLY: bool = false;
+    /// Whether the last record of a deleted object is kept for a while. See [`View::departed`](crate::View::departed).
+    const OUTLIVES_OBJECT: bool = false;
 
     /// # Errors
     /// Why the object can't be read. The runtime reports that on the object, and hides it from planners.

@@ -39,6 +39,8 @@ pub enum Verb {
         uid: Uid,
         /// Skips the grace period, for a pod whose node will never confirm that it stopped.
         at_once: bool,
+        /// If set, only while the object is still at this version.
+        version: Option<u64>,
     },
     Status {
         version: u64,
@@ -79,11 +81,16 @@ impl Request {
     }
 
     pub fn delete(kind: &'static Kind, object: &Meta) -> Self {
-        Self::on(kind, object, Verb::Delete { uid: object.uid.clone(), at_once: false })
+        Self::on(kind, object, Verb::Delete { uid: object.uid.clone(), at_once: false, version: None })
     }
 
     pub fn delete_at_once(kind: &'static Kind, object: &Meta) -> Self {
-        Self::on(kind, object, Verb::Delete { uid: object.uid.clone(), at_once: true })
+        Self::on(kind, object, Verb::Delete { uid: object.uid.clone(), at_once: true, version: None })
+    }
+
+    /// For a delete that an edit to the object could make wrong.
+    pub fn delete_if_unchanged(kind: &'static Kind, object: &Meta) -> Self {
+        Self::on(kind, object, Verb::Delete { uid: object.uid.clone(), at_once: false, version: Some(object.version) })
     }
 
     pub fn status<R: Record>(object: &Object<R>, status: Value) -> Self {
@@ -140,7 +147,7 @@ pub struct Plan {
     pub stages: Vec<Vec<Request>>,
     /// Writes that the workload runs without, such as its UI's Service. They wait in the lane of lower priority.
     pub extras: Vec<Request>,
-    /// Sent only if every stage succeeds.
+    /// Sent only if every stage succeeds. A plan without stages does not repeat the events of the one before.
     pub events: Vec<Event>,
     /// Counted only if every stage succeeds.
     pub samples: Vec<Sample>,

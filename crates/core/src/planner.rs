@@ -25,7 +25,7 @@ pub trait Planner: Send + Sync + 'static {
     fn plan(&self, subject: &Object<Self::Subject>, view: &View) -> Plan;
 
     /// The subject's share of each gauge. Samples of one series add up.
-    fn gauges(&self, _subject: &Object<Self::Subject>) -> Vec<Sample> {
+    fn gauges(&self, _subject: &Object<Self::Subject>, _view: &View) -> Vec<Sample> {
         Vec::new()
     }
 }
@@ -36,6 +36,7 @@ pub struct Watch {
     pub kind: &'static Kind,
     pub decode: fn(&Value) -> Arc<dyn Stored>,
     pub metadata_only: bool,
+    pub keeps_departed: bool,
     pub labels: Option<Selector>,
     pub fields: Option<&'static str>,
     pub indexes: Vec<AnyIndex>,
@@ -51,6 +52,7 @@ impl Watch {
             kind: R::KIND,
             decode: decode_stored::<R>,
             metadata_only: R::METADATA_ONLY,
+            keeps_departed: R::OUTLIVES_OBJECT,
             labels: None,
             fields: None,
             indexes: Vec::new(),

@@ -72,7 +72,8 @@ pub struct Pod {
     pub is_ready: bool,
     pub ip: String,
     pub node: String,
-    pub has_deadline: bool,
+    /// `activeDeadlineSeconds`.
+    pub active_deadline: Option<u64>,
     /// Init containers first.
     pub containers: Vec<Container>,
     /// Why no node has the pod yet.
@@ -85,6 +86,7 @@ pub struct Pod {
 
 impl Record for Pod {
     const KIND: &'static Kind = kind::POD;
+    const OUTLIVES_OBJECT: bool = true;
 
     fn decode(pod: &Value) -> Result<Self, String> {
         let (spec, status) = (&pod["spec"], &pod["status"]);
@@ -105,7 +107,7 @@ impl Record for Pod {
             is_ready: condition("Ready", "True").is_some(),
             ip: text(&status["podIP"]).to_owned(),
             node: text(&spec["nodeName"]).to_owned(),
-            has_deadline: spec["activeDeadlineSeconds"].is_number(),
+            active_deadline: spec["activeDeadlineSeconds"].as_u64(),
             containers: containers("initContainers", "initContainerStatuses", true)
                 .chain(containers("containers", "containerStatuses", false))
                 .collect(),

@@ -117,6 +117,12 @@ impl<'a> View<'a> {
         self.lookup(target).map(Stored::meta)
     }
 
+    /// The last record of an object that was deleted a moment ago. A restart loses it, so it can explain an
+    /// absence, but a planner must do without it too.
+    pub fn departed<R: Record>(&self, key: &Key) -> Option<&'a Object<R>> {
+        self.cache.departed(R::KIND, key)?.downcast()
+    }
+
     /// Whether the server has just been asked for this object.
     pub fn asked(&self, target: &Ref) -> bool {
         self.outcomes.answers.contains_key(target)

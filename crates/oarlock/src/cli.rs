@@ -33,7 +33,7 @@ pub struct Cluster {
     pub namespace: Option<String>,
 }
 
-fn namespace(name: &str) -> Result<String, &'static str> {
+pub fn namespace(name: &str) -> Result<String, &'static str> {
     let rule = "a namespace is at most 63 lower-case letters, digits and '-', with no '-' at either end";
     is_dns_label(name).then(|| name.to_owned()).ok_or(rule)
 }
@@ -42,13 +42,21 @@ fn namespace(name: &str) -> Result<String, &'static str> {
 enum Command {
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    /// Run the controllers until SIGTERM
+    Operator(Box<crate::operator::Flags>),
 }
 
-fn run(Cli { cluster: _, command }: Cli) -> anyhow::Result<ExitCode> {
+fn run(Cli { cluster, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Operator(flags) => crate::operator::run(cluster, &flags)?,
         Command::Crds => output::print(&output::yaml_documents(&oarlock_spark::crds()))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// For flags that are wrong only together.
+pub fn exit_for_usage(message: &str) -> ! {
+    <Cli as clap::CommandFactory>::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
 }
 
 pub fn main() -> ExitCode {

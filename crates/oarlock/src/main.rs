@@ -1,6 +1,7 @@
 //! The `oarlock` binary.
 
 mod cli;
+mod operator;
 mod output;
 
 fn main() -> std::process::ExitCode {

@@ -226,7 +226,8 @@ impl Machine {
             self.outbox.send(call, Purpose::Feed(position), now.mono, timeout, Instant::NEVER);
         }
         self.wake_readers_of_changes();
-        self.queue.release_due(now.mono);
+        let due = self.queue.take_due(now.mono);
+        self.wake(due);
         if self.role == Role::Leading {
             self.send_main(now);
             for _ in 0..PLANS_AT_A_TIME {

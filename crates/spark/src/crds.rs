@@ -3,5 +3,5 @@
 use serde_json::Value;
 
 pub fn crds() -> Vec<Value> {
-    Vec::new()
+    vec![crate::application::crd()]
 }

@@ -4,7 +4,9 @@ mod crds;
 
 pub use crds::crds;
 
+pub mod application;
 pub mod fingerprint;
+pub mod kubeflow;
 pub mod labels;
 pub mod settings;
 pub mod spec;

@@ -29,6 +29,7 @@ mod volumes;
 
 use oarlock_core::{Manifest, Meta, Problem, Quantity, Timestamp};
 
+use crate::application::limits::Limits;
 use crate::settings::Settings;
 use crate::spec::SparkApplicationSpec;
 use job::Job;
@@ -72,6 +73,7 @@ pub fn build(app: &Application, attempt: &Attempt, settings: &Settings) -> Resul
 pub(crate) fn assemble(app: &Application, attempt: &Attempt, settings: &Settings) -> (Submission, Vec<Problem>) {
     let mut job = Job::new(*app, *attempt, settings);
     checks::run(&mut job);
+    job.problems.extend(Limits::default().overridden_by(app.meta).1);
     monitoring::add_config_map(&mut job);
 
     let needs_launcher = launcher::is_needed(app, settings);
@@ -87,6 +89,11 @@ pub(crate) fn assemble(app: &Application, attempt: &Attempt, settings: &Settings
         driver::finish(&mut job, driver, executor)
     };
     job.finish(pod)
+}
+
+/// Spark's own id of a submission.
+pub fn application_id(submission_id: &str) -> String {
+    names::Ids::new("", submission_id).app_id
 }
 
 /// The name of the pod that runs the real spark-submit, if the application needs one.

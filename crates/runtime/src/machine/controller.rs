@@ -10,7 +10,7 @@ use oarlock_core::{Event, Kind, Plan, Planner, Record, View, Watch};
 
 trait AnyPlanner: Send + Sync {
     fn plan(&self, subject: &dyn Stored, view: &View) -> Option<Plan>;
-    fn gauges(&self, subject: &dyn Stored) -> Option<Vec<Sample>>;
+    fn gauges(&self, subject: &dyn Stored, view: &View) -> Option<Vec<Sample>>;
 }
 
 impl<P: Planner> AnyPlanner for P {
@@ -18,8 +18,8 @@ impl<P: Planner> AnyPlanner for P {
         Some(Planner::plan(self, subject.downcast()?, view))
     }
 
-    fn gauges(&self, subject: &dyn Stored) -> Option<Vec<Sample>> {
-        Some(Planner::gauges(self, subject.downcast()?))
+    fn gauges(&self, subject: &dyn Stored, view: &View) -> Option<Vec<Sample>> {
+        Some(Planner::gauges(self, subject.downcast()?, view))
     }
 }
 
@@ -55,8 +55,8 @@ impl Controller {
         })
     }
 
-    pub(super) fn gauges(&self, subject: &dyn Stored) -> Vec<Sample> {
-        catch_unwind(AssertUnwindSafe(|| self.planner.gauges(subject))).ok().flatten().unwrap_or_default()
+    pub(super) fn gauges(&self, subject: &dyn Stored, view: &View) -> Vec<Sample> {
+        catch_unwind(AssertUnwindSafe(|| self.planner.gauges(subject, view))).ok().flatten().unwrap_or_default()
     }
 }
 

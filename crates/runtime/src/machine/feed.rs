@@ -172,8 +172,10 @@ impl Feed {
         match text(&event["type"]) {
             "ADDED" | "MODIFIED" => mirror.put_if_newer(kind, (self.decode)(object)),
             "DELETED" => {
-                let key = Meta::of(object).key;
+                let last = (self.decode)(object);
+                let key = last.meta().key.clone();
                 if mirror.version(kind, &key) <= version {
+                    mirror.put(kind, last);
                     mirror.remove(kind, &key);
                 }
             }

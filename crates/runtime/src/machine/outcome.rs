@@ -22,6 +22,7 @@ pub enum Action {
     Delete {
         uid: Uid,
         at_once: bool,
+        version: Option<u64>,
     },
     Update,
 }
@@ -31,7 +32,9 @@ impl Step {
         let action = match &request.verb {
             Verb::Get => Action::Get,
             Verb::Create(_) => Action::Create,
-            Verb::Delete { uid, at_once } => Action::Delete { uid: uid.clone(), at_once: *at_once },
+            Verb::Delete { uid, at_once, version } => {
+                Action::Delete { uid: uid.clone(), at_once: *at_once, version: *version }
+            }
             Verb::Status { .. } | Verb::Patch(_) | Verb::Resize(_) => Action::Update,
         };
         Self { target: request.target.clone(), action, verb: request.verb.name() }
@@ -70,6 +73,7 @@ impl Outcome {
         let refused = |message| Self::Refused { code: *code, message };
         match (&step.action, code) {
             (Action::Get | Action::GetHolder, 404) => Self::Read(None),
+            (Action::Delete { version: Some(_), .. }, 409) => Self::ReadNext(Action::Get),
             // A conflict means another uid, so the object that was meant is gone as well.
             (Action::Delete { .. }, 404 | 409) => Self::Deleted,
             (Action::Update, 404 | 409) => Self::ReadNext(Action::Get),
@@ -95,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_code_means_different_things_to_different_requests() {
-        let delete = Action::Delete { uid: Uid::new("u"), at_once: false };
+        let delete = Action::Delete { uid: Uid::new("u"), at_once: false, version: None };
         let cases = [
             (Action::Get, 404, "NotFound", "Read(None)"),
             (Action::Get, 403, "Forbidden", "Refused"),

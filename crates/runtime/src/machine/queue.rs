@@ -54,13 +54,15 @@ impl WorkQueue {
         self.timers.first().map_or(Instant::NEVER, |(at, _)| *at)
     }
 
-    pub fn release_due(&mut self, now: Instant) {
+    pub fn take_due(&mut self, now: Instant) -> Vec<Ref> {
+        let mut due = Vec::new();
         while self.next_timer() <= now
             && let Some((_, subject)) = self.timers.pop_first()
         {
             self.timer_of.remove(&subject);
-            self.push(subject);
+            due.push(subject);
         }
+        due
     }
 
     /// Replaces what `subject` is woken by.
@@ -108,9 +110,8 @@ mod tests {
         for (name, second) in [("a", 9), ("b", 5), ("a", 3), ("a", 7)] {
             queue.wake_at(&subject(name), at(second));
         }
-        queue.release_due(at(2));
-        assert_eq!(queue.len(), 0);
-        queue.release_due(at(5));
+        assert_eq!(queue.take_due(at(2)), []);
+        queue.take_due(at(5)).into_iter().for_each(|due| queue.push(due));
         queue.push(subject("a"));
         assert_eq!([queue.pop(), queue.pop(), queue.pop()], [Some(subject("a")), Some(subject("b")), None]);
         assert_eq!(queue.next_timer(), Instant::NEVER);

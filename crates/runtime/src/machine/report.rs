@@ -92,7 +92,7 @@ impl Machine {
         for controller in &self.controllers {
             let subjects = self.mirror.cache.all(controller.kind);
             let served = subjects.filter(|stored| self.config.scope.covers(&stored.meta().key.namespace, &view));
-            workloads.extend(served.flat_map(|stored| controller.gauges(&**stored)));
+            workloads.extend(served.flat_map(|stored| controller.gauges(&**stored, &view)));
         }
         format!("{own}{workloads}")
     }

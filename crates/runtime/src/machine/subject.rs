@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use oarlock_core::time::after;
 use oarlock_core::view::{Answer, Outcomes};
-use oarlock_core::{Plan, Ref, Refusal, Request, SignedDuration, Timestamp, Uid};
+use oarlock_core::{Event, Plan, Ref, Refusal, Request, SignedDuration, Timestamp, Uid};
 
 use super::outcome::{Action, Step};
 use crate::clock::{Instant, Jitter};
@@ -49,6 +49,8 @@ pub struct Subject {
     pub extras: BTreeMap<Ref, Option<Request>>,
     /// Deletes that went through, which the planner will ask for until the watch shows it.
     deleted: Vec<Action>,
+    /// The events of the last plan, if it had no stages.
+    notices: Vec<Event>,
     pub failures: u32,
     pub extra_failures: u32,
     pub extras_not_before: Instant,
@@ -74,6 +76,7 @@ impl Subject {
             run: None,
             extras: BTreeMap::new(),
             deleted: Vec::new(),
+            notices: Vec::new(),
             failures: 0,
             extra_failures: 0,
             extras_not_before: Instant::default(),
@@ -99,6 +102,10 @@ impl Subject {
             self.attempt.clone_from(&plan.attempt);
             self.outcomes.refusals.clear();
         }
+        let notices = if plan.stages.is_empty() { plan.events.clone() } else { Vec::new() };
+        let said = std::mem::replace(&mut self.notices, notices);
+        plan.events.retain(|event| !said.contains(event));
+
         let steps: Vec<_> = plan.requests().map(Step::of).collect();
         self.deleted.retain(|done| steps.iter().any(|step| step.action == *done));
         // A plan that reads is only getting ready to ask again.

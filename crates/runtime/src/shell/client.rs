@@ -70,11 +70,11 @@ fn encode(call: Call) -> Result<http::Request<Body>, http::Error> {
             match verb {
                 Verb::Get => (http::Request::get(object(&target)), String::new()),
                 Verb::Create(body) => write(Method::POST, collection(target.kind, &target.key.namespace), JSON, body),
-                Verb::Delete { uid, at_once } => {
+                Verb::Delete { uid, at_once, version } => {
                     let options = json!({
                         "apiVersion": "v1",
                         "kind": "DeleteOptions",
-                        "preconditions": {"uid": uid.as_str()},
+                        "preconditions": {"uid": uid.as_str(), "resourceVersion": version.map(|version| version.to_string())},
                         "propagationPolicy": "Background",
                         "gracePeriodSeconds": at_once.then_some(0),
                     });

@@ -60,6 +60,7 @@ pub fn render(job: &mut Job, mut draft: Draft) -> String {
         owner.retain(|field, _| field != "blockOwnerDeletion" && (field != "controller" || draft.role == Role::Driver));
     }
     add_first_owner(&mut draft.pod["metadata"], owner);
+    draft.pod["metadata"]["annotations"][crate::labels::RUN_ANNOTATION] = job.attempt.number.to_string().into();
     draft.pod["metadata"]["namespace"] = (*job.app.meta.key.namespace).into();
     draft.pod["apiVersion"] = "v1".into();
     draft.pod["kind"] = "Pod".into();
