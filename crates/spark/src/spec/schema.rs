@@ -58,6 +58,13 @@ pub(crate) fn refusal(fault: &str, message: &str) -> Value {
     json!({"rule": format!("!({new}) || (oldSelf.hasValue() && ({old}))"), "optionalOldSelf": true, "message": message})
 }
 
+/// A [`refusal`] that walks a list. The server's cost estimate takes `oldSelf.value()` for unbounded, so a stored list
+/// is only compared, and keeps its fault while it stays as it is.
+fn list_refusal(fault: &str, message: &str) -> Value {
+    let rule = format!("!({}) || (oldSelf.hasValue() && oldSelf.value() == self)", fault.replace('@', "self"));
+    json!({"rule": rule, "optionalOldSelf": true, "message": message})
+}
+
 pub(super) fn spec_rules() -> Vec<Value> {
     let selects = |at: &str| format!("has({at}.nodeSelector) && size({at}.nodeSelector) > 0");
     vec![
@@ -83,9 +90,9 @@ pub(super) fn driver_ingress_rules() -> Vec<Value> {
         format!("@.exists(a, has(a.{field}) && !@.exists_one(b, has(b.{field}) && b.{field} == a.{field}))")
     };
     vec![
-        refusal(&repeats("servicePort"), "each entry needs a servicePort of its own"),
-        refusal(&repeats("ingressURLFormat"), "each entry needs an ingressURLFormat of its own"),
-        refusal(
+        list_refusal(&repeats("servicePort"), "each entry needs a servicePort of its own"),
+        list_refusal(&repeats("ingressURLFormat"), "each entry needs an ingressURLFormat of its own"),
+        list_refusal(
             "@.exists(a, !has(a.ingressURLFormat) || a.ingressURLFormat == '')",
             "each entry needs an ingressURLFormat",
         ),
