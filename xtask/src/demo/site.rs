@@ -93,7 +93,10 @@ impl Site {
                  hint: use another cluster, or upgrade them with `oarlock crds | kubectl apply -f -`"
             );
         }
-        process::output(self.kubectl().args(["wait", "--for=condition=Established"]).args(&names))?;
+        // kubectl fails on a CRD that has no conditions yet.
+        for condition in ["--for=jsonpath={.status.conditions[0].type}", "--for=condition=Established"] {
+            process::output(self.kubectl().args(["wait", condition]).args(&names))?;
+        }
         Ok(())
     }
 
