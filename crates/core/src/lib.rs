@@ -11,6 +11,7 @@ pub mod kind;
 pub mod metric;
 pub mod names;
 pub mod object;
+pub mod patch;
 pub mod plan;
 pub mod planner;
 pub mod pod;

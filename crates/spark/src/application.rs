@@ -35,10 +35,10 @@ pub use self::brakes::{Brakes, Caps};
 use self::limits::Limits;
 pub use self::metrics::MetricNaming;
 use self::pass::{PODS_BY_APPLICATION, Pass};
-pub use self::record::{SparkApplication, crd};
-pub use self::status::{AttemptRecord, ExecutorState, State, Status};
-use crate::labels;
+pub use self::record::{SparkApplication, crd, validate};
+pub use self::status::{AttemptRecord, ExecutorState, FIELDS_IGNORED, State, Status};
 use crate::settings::Settings;
+use crate::{labels, scheduled};
 
 /// What the operator's administrator decides about all lifecycles.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +101,9 @@ impl Planner for ApplicationPlanner {
     fn plan(&self, application: &Object<SparkApplication>, view: &View) -> Plan {
         // The garbage collector removes what it owns, or with `--cascade=orphan`, must not.
         if application.meta.deleting.is_some() {
+            return Plan::default();
+        }
+        if scheduled::is_unconfirmed(application) {
             return Plan::default();
         }
         Pass::new(self, application, view).run()

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::{application, connect, scheduled};
+
 pub fn crds() -> Vec<Value> {
-    vec![crate::application::crd()]
+    vec![application::crd(), scheduled::crd(), connect::crd()]
 }

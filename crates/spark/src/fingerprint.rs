@@ -62,6 +62,11 @@ pub fn of(spec: &SparkApplicationSpec) -> String {
     for field in ["suspend", "timeToLiveSeconds"] {
         json[field].take();
     }
+    of_json(json)
+}
+
+/// For a spec that has no defaults to take out.
+pub(crate) fn of_json(mut json: Value) -> String {
     normalise(&mut json, "");
     json.sort_all_objects();
     format!("v1:{}", &digest(&[&json.to_string()])[..32])

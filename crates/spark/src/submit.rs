@@ -8,8 +8,8 @@
 //! This module knows nothing of states or retries.
 
 mod checks;
-mod conf;
-mod draft;
+pub(crate) mod conf;
+pub(crate) mod draft;
 mod driver;
 mod gang;
 mod job;

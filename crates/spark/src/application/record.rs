@@ -1,13 +1,16 @@
 //! A SparkApplication in the cache, and its CRD.
 
 use oarlock_core::schema::{Column, Crd, name_rule};
-use oarlock_core::{Kind, Record};
+use oarlock_core::{Kind, Object, Problem, Record};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::limits::Limits;
 use super::status::{State, Status};
 use crate::fingerprint;
+use crate::settings::Settings;
 use crate::spec::{SPARK_APPLICATION, SparkApplicationSpec};
+use crate::submit::Application;
 
 #[derive(Debug, PartialEq)]
 pub struct SparkApplication {
@@ -35,6 +38,16 @@ impl Record for SparkApplication {
             spec: (!is_history).then(|| Box::new(spec)),
         })
     }
+}
+
+/// The errors and warnings of a manifest, in its spec and in its annotations.
+pub fn validate(application: &Object<SparkApplication>, settings: &Settings) -> Vec<Problem> {
+    let Object { meta, record } = application;
+    let (_, mut problems) = Limits::default().overridden_by(meta);
+    if let Some(spec) = &record.spec {
+        problems.extend(crate::validate::application(&Application { meta, spec }, settings));
+    }
+    problems
 }
 
 /// Upstream's columns keep their places, for scripts that cut the output up.

@@ -155,7 +155,7 @@ fn template(job: &mut Job, role: Role) -> Value {
 }
 
 /// Lays `over` on `base`, the value of `field`. Maps merge, a pod's usual lists grow, and all else is replaced.
-fn merge(base: &mut Value, over: Value, field: &str) {
+pub fn merge(base: &mut Value, over: Value, field: &str) {
     match (base, over, field) {
         (Value::Object(base), Value::Object(over), _) => {
             for (field, value) in over {
