@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use oarlock_core::names::is_dns_label;
 
-use crate::output;
+use crate::{check, operator, output, render, spark_settings, workloads};
 
 /// Runs data and batch workloads on Kubernetes.
 #[derive(Parser)]
@@ -42,16 +42,38 @@ pub fn namespace(name: &str) -> Result<String, &'static str> {
 enum Command {
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    /// Report every error and warning in manifests, without a cluster
+    Check {
+        /// YAML or JSON; `-` is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        spark: spark_settings::Flags,
+    },
+    /// Print the objects that the first attempt creates, without a cluster
+    Render {
+        /// YAML or JSON; `-` is standard input
+        file: PathBuf,
+        /// The format of the List
+        #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+        output: render::Format,
+        #[command(flatten)]
+        spark: spark_settings::Flags,
+    },
     /// Run the controllers until SIGTERM
-    Operator(Box<crate::operator::Flags>),
+    Operator(Box<operator::Flags>),
 }
 
 fn run(Cli { cluster, command }: Cli) -> anyhow::Result<ExitCode> {
+    let namespace = cluster.namespace.as_deref();
     match command {
-        Command::Operator(flags) => crate::operator::run(cluster, &flags)?,
-        Command::Crds => output::print(&output::yaml_documents(&oarlock_spark::crds()))?,
+        Command::Crds => output::print(&output::yaml_documents(&oarlock_spark::crds())).map(|()| ExitCode::SUCCESS),
+        Command::Check { files, spark } => check::run(&files, namespace, &workloads::all(&spark.settings()?)),
+        Command::Render { file, output, spark } => {
+            render::run(&file, output, namespace, &workloads::all(&spark.settings()?))
+        }
+        Command::Operator(flags) => operator::run(cluster, &flags).map(|()| ExitCode::SUCCESS),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// For flags that are wrong only together.

@@ -1,8 +1,13 @@
 //! The `oarlock` binary.
 
+mod check;
 mod cli;
+mod manifest;
 mod operator;
 mod output;
+mod render;
+mod spark_settings;
+mod workloads;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -46,3 +46,7 @@ fn escape_invisible(json: &str) -> String {
     }
     escaped
 }
+
+pub fn json_document(document: &serde_json::Value) -> String {
+    escape_invisible(&format!("{document:#}\n"))
+}

@@ -1,62 +1,24 @@
 //! The flags of the Spark controllers. Where Kubeflow's operator has the same one, it has the same name.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
-use anyhow::Context;
-use clap::{ArgAction, Args};
+use clap::Args;
 use oarlock_core::SignedDuration;
-use oarlock_core::names::{is_dns_label, is_dns_subdomain};
+use oarlock_core::cron::{self, TimeZone};
 use oarlock_core::time::positive_duration;
 use oarlock_runtime::Controller;
 use oarlock_spark::application::limits::Limits;
 use oarlock_spark::application::{ApplicationPlanner, Brakes, Caps, MetricNaming, Options};
+use oarlock_spark::connect::ConnectPlanner;
 use oarlock_spark::kubeflow::{Lookout, Yielding};
-use oarlock_spark::settings::{Gateway, Policy, Settings};
-use oarlock_spark::spec::StringMap;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use oarlock_spark::scheduled::{self, Precision, SchedulePlanner};
 
-use crate::cli;
-
-/// Named, so that clap takes it for one value.
-type JsonObjects = Vec<Map<String, Value>>;
+use crate::{cli, spark_settings};
 
 #[derive(Args)]
 #[group(id = "spark")]
 #[command(next_help_heading = "Spark")]
 pub struct Flags {
-    /// Give each application's UI a Service
-    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value = "true", default_missing_value = "true", value_name = "BOOL")]
-    enable_ui_service: bool,
-    /// Give each UI an Ingress or HTTPRoute at this URL. It takes {{$appName}}, {{$appNamespace}} and {{$appId}}
-    #[arg(long, value_name = "FORMAT")]
-    ingress_url_format: Option<String>,
-    /// The class of those Ingresses
-    #[arg(long, value_name = "NAME")]
-    ingress_class_name: Option<String>,
-    /// Their spec.tls, as a JSON list
-    #[arg(long, value_name = "JSON", value_parser = json::<JsonObjects>)]
-    ingress_tls: Option<JsonObjects>,
-    /// Their annotations, as a JSON map
-    #[arg(long, value_name = "JSON", value_parser = json::<StringMap>)]
-    ingress_annotations: Option<StringMap>,
-    /// Make HTTPRoutes on this Gateway instead of Ingresses
-    #[arg(long, value_name = "NAMESPACE/NAME[/LISTENER]", value_parser = gateway)]
-    gateway: Option<Gateway>,
-    /// The batchScheduler of applications that name none
-    #[arg(long, value_name = "NAME")]
-    default_batch_scheduler: Option<String>,
-    /// The schedulers that run scheduler-plugins' coscheduling
-    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
-    kube_scheduler_names: Vec<String>,
-    /// A YAML file of defaults and enforced settings for all applications
-    #[arg(long, value_name = "FILE")]
-    spark_policy: Option<PathBuf>,
-    /// Mark drivers so that autoscalers don't consolidate their nodes
-    #[arg(long)]
-    protect_drivers: bool,
     /// Fail an attempt whose driver is not running after this long
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     start_deadline: Option<SignedDuration>,
@@ -87,6 +49,12 @@ pub struct Flags {
     /// The highest executor id that a status lists
     #[arg(long, value_name = "N", default_value = "1000", value_parser = clap::value_parser!(u16).range(..=5000))]
     max_tracked_executor_per_app: u16,
+    /// The zone of schedules that name none
+    #[arg(long, value_name = "ZONE", env = "TZ", default_value = "UTC", value_parser = time_zone)]
+    time_zone: TimeZone,
+    /// The unit of the time in a scheduled run's name: nanos, micros, millis, seconds or minutes
+    #[arg(long, value_name = "UNIT", default_value = "nanos")]
+    scheduled_spark_application_timestamp_precision: Precision,
     /// Goes before the names of the spark_* metrics
     #[arg(long, value_name = "TEXT", default_value = "", value_parser = metric_prefix)]
     metrics_prefix: String,
@@ -99,24 +67,12 @@ pub struct Flags {
     /// Serve namespaces even if a live Kubeflow operator seems to cover them
     #[arg(long, conflicts_with = "kubeflow_operator_namespaces")]
     ignore_kubeflow_operator: bool,
+    #[command(flatten)]
+    settings: spark_settings::Flags,
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
-    serde_json::from_str(text)
-}
-
-fn gateway(text: &str) -> Result<Gateway, &'static str> {
-    match text.split('/').collect::<Vec<_>>()[..] {
-        [namespace, name, ref listener @ ..]
-            if listener.len() <= 1
-                && is_dns_label(namespace)
-                && [name].iter().chain(listener).all(|name| is_dns_subdomain(name)) =>
-        {
-            let section_name = listener.first().map(ToString::to_string);
-            Ok(Gateway { namespace: namespace.to_owned(), name: name.to_owned(), section_name })
-        }
-        _ => Err("write the Gateway's namespace and name, such as `edge/public`"),
-    }
+fn time_zone(name: &str) -> Result<TimeZone, String> {
+    cron::time_zone(name, &TimeZone::UTC).map_err(|error| format!("{} (the default comes from $TZ)", error.hint))
 }
 
 fn metric_prefix(text: &str) -> Result<String, &'static str> {
@@ -125,28 +81,6 @@ fn metric_prefix(text: &str) -> Result<String, &'static str> {
 }
 
 impl Flags {
-    fn policy(&self) -> anyhow::Result<Policy> {
-        let Some(path) = &self.spark_policy else { return Ok(Policy::default()) };
-        let read = || anyhow::Ok(serde_saphyr::from_str(&std::fs::read_to_string(path)?)?);
-        read().with_context(|| format!("cannot use --spark-policy {}", path.display()))
-    }
-
-    fn settings(&self) -> anyhow::Result<Settings> {
-        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        Ok(Settings {
-            ui_service: self.enable_ui_service,
-            ingress_url_format: given(&self.ingress_url_format),
-            ingress_class_name: given(&self.ingress_class_name),
-            ingress_tls: self.ingress_tls.iter().flatten().cloned().map(Value::Object).collect(),
-            ingress_annotations: self.ingress_annotations.clone().unwrap_or_default(),
-            gateway: self.gateway.clone(),
-            default_batch_scheduler: given(&self.default_batch_scheduler),
-            kube_scheduler_names: self.kube_scheduler_names.clone(),
-            protect_drivers: self.protect_drivers,
-            policy: self.policy()?,
-        })
-    }
-
     fn options(&self) -> Options {
         let caps = |active: Option<NonZeroUsize>, per_minute: Option<NonZeroUsize>| Caps {
             active: active.map(NonZeroUsize::get),
@@ -182,6 +116,15 @@ impl Flags {
     }
 
     pub fn controllers(&self) -> anyhow::Result<Vec<Controller>> {
-        Ok(vec![self.yielding(ApplicationPlanner::new(self.settings()?, self.options()))])
+        let settings = self.settings.settings()?;
+        let schedules = scheduled::Options {
+            time_zone: self.time_zone.clone(),
+            precision: self.scheduled_spark_application_timestamp_precision,
+        };
+        Ok(vec![
+            self.yielding(ApplicationPlanner::new(settings.clone(), self.options())),
+            self.yielding(SchedulePlanner::new(settings.clone(), schedules)),
+            self.yielding(ConnectPlanner::new(settings)),
+        ])
     }
 }
