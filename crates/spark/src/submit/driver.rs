@@ -210,8 +210,9 @@ fn add_command(job: &mut Job, driver: &mut Draft) {
             program.into_iter().for_each(|program| driver.env(name, program));
         }
     }
-    if runner == Runner::Jvm && file != NO_MAIN_FILE {
-        let jars: Vec<_> = conf::list(job.conf.get("spark.jars").unwrap_or_default()).chain([file]).collect();
+    if runner == Runner::Jvm {
+        let main_jar = (file != NO_MAIN_FILE).then_some(file);
+        let jars: Vec<_> = conf::list(job.conf.get("spark.jars").unwrap_or_default()).chain(main_jar).collect();
         job.conf.set("spark.jars", jars.join(","), Origin::Operator);
     }
     // The driver sizes its executors by the first two.
