@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::labels::{DRIVER_CONTAINER, EXECUTOR_CONTAINER};
-use crate::spec::schema::{refusal, requiring, spark_conf_rules};
+use crate::spec::schema::{refusal, requiring, scanning_refusal, spark_conf_rules};
 use crate::spec::{DynamicAllocation, Embedded, PodTemplate, StringMap};
 
 /// What the server and its executors are made from. An edit replaces the server, which ends its clients' sessions.
@@ -69,7 +69,7 @@ pub struct Executor {
 
 fn size_rules() -> Vec<Value> {
     let fault = "!@.matches('^ *([0-9]+[kmgtpKMGTP]?[bB]?)? *$')";
-    vec![refusal(fault, "memory must be a whole number with an optional unit, such as 512m or 2g")]
+    vec![scanning_refusal(fault, "memory must be a whole number with an optional unit, such as 512m or 2g")]
 }
 
 fn spec_rules() -> Vec<Value> {

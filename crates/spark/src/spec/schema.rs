@@ -58,9 +58,9 @@ pub(crate) fn refusal(fault: &str, message: &str) -> Value {
     json!({"rule": format!("!({new}) || (oldSelf.hasValue() && ({old}))"), "optionalOldSelf": true, "message": message})
 }
 
-/// A [`refusal`] that walks a list. The server's cost estimate takes `oldSelf.value()` for unbounded, so a stored list
-/// is only compared, and keeps its fault while it stays as it is.
-fn list_refusal(fault: &str, message: &str) -> Value {
+/// A [`refusal`] that walks a list or a string. The server's cost estimate takes `oldSelf.value()` for unbounded, so
+/// a stored value is only compared, and keeps its fault while it stays as it is.
+pub(crate) fn scanning_refusal(fault: &str, message: &str) -> Value {
     let rule = format!("!({}) || (oldSelf.hasValue() && oldSelf.value() == self)", fault.replace('@', "self"));
     json!({"rule": rule, "optionalOldSelf": true, "message": message})
 }
@@ -90,9 +90,9 @@ pub(super) fn driver_ingress_rules() -> Vec<Value> {
         format!("@.exists(a, has(a.{field}) && !@.exists_one(b, has(b.{field}) && b.{field} == a.{field}))")
     };
     vec![
-        list_refusal(&repeats("servicePort"), "each entry needs a servicePort of its own"),
-        list_refusal(&repeats("ingressURLFormat"), "each entry needs an ingressURLFormat of its own"),
-        list_refusal(
+        scanning_refusal(&repeats("servicePort"), "each entry needs a servicePort of its own"),
+        scanning_refusal(&repeats("ingressURLFormat"), "each entry needs an ingressURLFormat of its own"),
+        scanning_refusal(
             "@.exists(a, !has(a.ingressURLFormat) || a.ingressURLFormat == '')",
             "each entry needs an ingressURLFormat",
         ),
