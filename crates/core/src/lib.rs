@@ -4,10 +4,12 @@
 
 pub mod backoff;
 pub mod cache;
+pub mod claim;
 pub mod condition;
 pub mod cron;
 pub mod fixture;
 pub mod kind;
+pub mod matching;
 pub mod metric;
 pub mod names;
 pub mod object;
@@ -17,8 +19,10 @@ pub mod planner;
 pub mod pod;
 pub mod problem;
 pub mod quantity;
+pub mod resources;
 pub mod schema;
 pub mod selector;
+pub mod shared;
 pub mod time;
 pub mod view;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use crate::claim::Claim;
 use crate::kind::{self, Key, Kind, Ref};
 use crate::time::timestamp;
 
@@ -106,6 +107,11 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// An array's strings, or none.
+pub fn texts(value: &Value) -> Vec<String> {
+    items(value).iter().map(|item| text(item).to_owned()).collect()
+}
+
 fn strings(map: &Value, prefix: &str) -> BTreeMap<String, String> {
     let entries = map.as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(prefix));
     entries.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
@@ -160,7 +166,6 @@ macro_rules! metadata_only {
 }
 
 metadata_only! {
-    Claim = PVC,
     ConfigMap = CONFIG_MAP,
     HttpRoute = HTTP_ROUTE,
     Ingress = INGRESS,

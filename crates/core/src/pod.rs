@@ -1,8 +1,21 @@
 //! What planners read of a pod, and what it says about why the pod waits or ended.
 
+mod mounts;
+mod neighbours;
+mod node_rules;
+mod requests;
+mod scheduling;
+mod shape;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::mounts::{Attachment, ClaimUse, Disk, Mounts};
+pub use self::neighbours::{PodSelector, PodTerm, Pull, Spread};
+pub use self::node_rules::{NodeRules, Taint};
+pub use self::requests::requests;
+pub use self::scheduling::Scheduling;
+pub use self::shape::{HostPort, ImageId, Shape, Unsupported};
 use crate::cache::Index;
 use crate::condition::MESSAGE_LIMIT;
 use crate::kind::{self, Kind};
@@ -10,6 +23,7 @@ use crate::names::clip;
 use crate::object::{Object, Record, items, text};
 use crate::planner::Watch;
 use crate::quantity::Quantity;
+use crate::resources::Resources;
 use crate::time::timestamp;
 use crate::view::View;
 
@@ -82,6 +96,7 @@ pub struct Pod {
     pub disruption: Option<Box<Cause>>,
     /// Why the kubelet failed the pod as a whole.
     pub failure: Option<Box<Cause>>,
+    pub scheduling: Scheduling,
 }
 
 impl Record for Pod {
@@ -114,6 +129,7 @@ impl Record for Pod {
             unscheduled: condition("PodScheduled", "False").map(Cause::of).map(Box::new),
             disruption: condition("DisruptionTarget", "True").map(Cause::of).map(Box::new),
             failure: status["reason"].is_string().then(|| Box::new(Cause::of(status))),
+            scheduling: Scheduling::decode(pod),
         })
     }
 }
@@ -162,6 +178,11 @@ fn kubelet_time(value: &Value) -> Option<Timestamp> {
 impl Pod {
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// With `pods: 1`.
+    pub fn requests(&self) -> &Resources {
+        &self.scheduling.shape.requests
     }
 
     pub fn has_ended(&self) -> bool {

@@ -20,6 +20,10 @@ impl Quantity {
         Self(units as u128 * 1000)
     }
 
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis as u128)
+    }
+
     pub const fn from_mebibytes(mebibytes: u64) -> Self {
         Self((mebibytes as u128 * 1000) << 20)
     }
