@@ -8,6 +8,7 @@ pub mod claim;
 pub mod condition;
 pub mod cron;
 pub mod fixture;
+pub mod gang;
 pub mod kind;
 pub mod matching;
 pub mod metric;

@@ -171,7 +171,6 @@ metadata_only! {
     Ingress = INGRESS,
     Namespace = NAMESPACE,
     SchedulerPluginsPodGroup = SCHEDULER_PLUGINS_POD_GROUP,
-    VolcanoPodGroup = VOLCANO_POD_GROUP,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -26,8 +26,9 @@ mod submission;
 mod tests;
 mod ui;
 
+use oarlock_core::gang::PodGroup;
 use oarlock_core::metric::Sample;
-use oarlock_core::object::{Claim, ConfigMap, HttpRoute, Ingress, SchedulerPluginsPodGroup, Service, VolcanoPodGroup};
+use oarlock_core::object::{Claim, ConfigMap, HttpRoute, Ingress, SchedulerPluginsPodGroup, Service};
 use oarlock_core::pod::{self, Pod};
 use oarlock_core::{Object, Plan, Planner, SignedDuration, View, Watch};
 
@@ -93,7 +94,7 @@ impl Planner for ApplicationPlanner {
             Watch::managed::<Claim>().optional(),
             Watch::managed::<Ingress>().optional(),
             Watch::managed::<HttpRoute>().optional(),
-            Watch::managed::<VolcanoPodGroup>().optional(),
+            Watch::managed::<PodGroup>().optional(),
             Watch::managed::<SchedulerPluginsPodGroup>().optional(),
         ]
     }
