@@ -1,1 +1,4 @@
 //! The `oarlock` binary, tested from outside.
+
+mod airflow;
+mod pods;
