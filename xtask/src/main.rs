@@ -2,6 +2,7 @@
 
 mod demo;
 mod process;
+mod simulate;
 mod test;
 
 use std::process::ExitCode;
@@ -15,12 +16,16 @@ enum Task {
     Demo(demo::Options),
     /// Run the linters and every test
     Test(test::Options),
+    /// Run the seeded simulation, 100,000 times for each scenario unless told otherwise
+    #[command(disable_help_flag = true)]
+    Simulate(simulate::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Simulate(options) => simulate::run(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

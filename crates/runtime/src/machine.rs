@@ -27,6 +27,7 @@ use oarlock_core::{Manifest, Ref, Watch};
 use serde_json::Value;
 
 pub use self::controller::Controller;
+use self::feed::Feed;
 use self::feeds::Feeds;
 use self::lanes::{Lanes, Work};
 use self::mirror::Mirror;
@@ -268,6 +269,14 @@ impl Machine {
     /// Whether a write could still land. If so the Lease should run out, not be released.
     pub fn has_write_in_doubt(&self, now: Instant) -> bool {
         now < self.in_doubt_until || self.outbox.purposes().any(|purpose| matches!(purpose, Purpose::Work(_)))
+    }
+
+    /// Whether every feed is watching, and no plan is waiting or under way.
+    pub fn is_idle(&self) -> bool {
+        let is_watching = self.feeds.list.iter().all(Feed::is_watching);
+        is_watching
+            && self.queue.len() == 0
+            && self.subjects.values().all(|subject| subject.run.is_none() && subject.extras.is_empty())
     }
 
     /// Plans for every subject again. In a settled cluster, that writes nothing.

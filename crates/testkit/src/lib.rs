@@ -24,6 +24,9 @@ mod kubelet;
 mod namespace;
 mod operator;
 mod proxy;
+pub mod scenario;
+pub mod sim;
+mod sweep;
 mod wait;
 
 pub use api::{Api, Refusal};
@@ -33,4 +36,5 @@ pub use kubelet::Kubelet;
 pub use namespace::Namespace;
 pub use operator::{Operator, Signal, http_get};
 pub use proxy::{Fault, Injected, Kill, Proxy, Request, Rule};
+pub use sweep::{Ending, Sweep};
 pub use wait::{holds_for, wait_for, wait_within};

@@ -87,6 +87,10 @@ impl Feed {
         self.retry_now(now);
     }
 
+    pub fn is_watching(&self) -> bool {
+        matches!(self.phase, Phase::Watching) && self.due == Instant::NEVER
+    }
+
     pub fn retry_now(&mut self, now: Instant) {
         (self.due, self.failures) = (now, 0);
     }

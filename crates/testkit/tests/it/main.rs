@@ -2,3 +2,4 @@
 
 mod cluster;
 mod proxy;
+mod simulation;
