@@ -9,11 +9,16 @@ pub struct Kind {
     pub plural: &'static str,
     pub api_version: &'static str,
     pub name: &'static str,
+    is_namespaced: bool,
 }
 
 impl Kind {
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { plural, api_version, name }
+        Self { plural, api_version, name, is_namespaced: true }
+    }
+
+    pub const fn cluster_wide(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { plural, api_version, name, is_namespaced: false }
     }
 
     /// Empty for the core group.
@@ -26,7 +31,7 @@ impl Kind {
     }
 
     pub fn is_namespaced(&self) -> bool {
-        self != NAMESPACE
+        self.is_namespaced
     }
 }
 
@@ -46,7 +51,7 @@ pub const EVENT: &Kind = &Kind::new("v1", "Event", "events");
 pub const HTTP_ROUTE: &Kind = &Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
 pub const INGRESS: &Kind = &Kind::new("networking.k8s.io/v1", "Ingress", "ingresses");
 pub const LEASE: &Kind = &Kind::new("coordination.k8s.io/v1", "Lease", "leases");
-pub const NAMESPACE: &Kind = &Kind::new("v1", "Namespace", "namespaces");
+pub const NAMESPACE: &Kind = &Kind::cluster_wide("v1", "Namespace", "namespaces");
 pub const POD: &Kind = &Kind::new("v1", "Pod", "pods");
 pub const PVC: &Kind = &Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const SCHEDULER_PLUGINS_POD_GROUP: &Kind = &Kind::new("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups");

@@ -7,6 +7,7 @@ pub mod cache;
 pub mod claim;
 pub mod condition;
 pub mod cron;
+pub mod engine;
 pub mod fixture;
 pub mod gang;
 pub mod kind;

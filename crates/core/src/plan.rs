@@ -50,6 +50,17 @@ pub enum Verb {
     Patch(Value),
     /// A strategic merge patch of a pod's `resize` subresource.
     Resize(Value),
+    /// A strategic merge patch of a built-in kind's `status` subresource, for a status that others write too.
+    PatchStatus(Value),
+    /// Gives a pod that has no node this one.
+    Bind {
+        uid: Uid,
+        node: String,
+    },
+    /// Deletes a pod if its disruption budgets allow that. If not, it is refused with 429.
+    Evict {
+        uid: Uid,
+    },
 }
 
 impl Verb {
@@ -61,6 +72,9 @@ impl Verb {
             Self::Status { .. } => "update the status of",
             Self::Patch(_) => "patch",
             Self::Resize(_) => "resize",
+            Self::PatchStatus(_) => "patch the status of",
+            Self::Bind { .. } => "bind",
+            Self::Evict { .. } => "evict",
         }
     }
 }
@@ -103,6 +117,18 @@ impl Request {
 
     pub fn resize(pod: &Meta, patch: Value) -> Self {
         Self::on(crate::kind::POD, pod, Verb::Resize(pinned(pod, patch)))
+    }
+
+    pub fn patch_status(kind: &'static Kind, object: &Meta, status: Value) -> Self {
+        Self::on(kind, object, Verb::PatchStatus(pinned(object, serde_json::json!({"status": status}))))
+    }
+
+    pub fn bind(pod: &Meta, node: &str) -> Self {
+        Self::on(crate::kind::POD, pod, Verb::Bind { uid: pod.uid.clone(), node: node.to_owned() })
+    }
+
+    pub fn evict(pod: &Meta) -> Self {
+        Self::on(crate::kind::POD, pod, Verb::Evict { uid: pod.uid.clone() })
     }
 
     fn on(kind: &'static Kind, object: &Meta, verb: Verb) -> Self {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::cache::{Cache, Index, Stored, Topic};
 use crate::kind::{Key, Kind, Ref};
@@ -83,11 +84,25 @@ pub struct View<'a> {
     outcomes: &'a Outcomes,
     claims: &'a Claims,
     reads: RefCell<Vec<Topic>>,
+    secret: ([u8; 32], u64),
 }
 
 impl<'a> View<'a> {
     pub fn new(now: Timestamp, cache: &'a Cache, outcomes: &'a Outcomes, claims: &'a Claims) -> Self {
-        Self { now, cache, outcomes, claims, reads: RefCell::default() }
+        Self { now, cache, outcomes, claims, reads: RefCell::default(), secret: Default::default() }
+    }
+
+    /// `serial` is never used twice with one secret.
+    #[must_use]
+    pub fn with_secret(self, secret: [u8; 32], serial: u64) -> Self {
+        Self { secret: (secret, serial), ..self }
+    }
+
+    /// Bytes for a key, new for each plan. Only the operator has a secret behind them: in a
+    /// [`Fixture`](crate::fixture::Fixture) they are public, so `render` must print no key made of them.
+    pub fn entropy(&self) -> [u8; 32] {
+        let (secret, serial) = self.secret;
+        Sha256::new().chain_update(secret).chain_update(serial.to_le_bytes()).finalize().into()
     }
 
     pub fn into_reads(self) -> Vec<Topic> {

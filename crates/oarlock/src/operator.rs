@@ -99,7 +99,7 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
     let outcome = runtime.block_on(async {
         let cluster = shell::Cluster::find(kubeconfig, context).await?;
         let election = flags.election.election(namespace.as_deref().unwrap_or(cluster.default_namespace()));
-        Operator { cluster, controllers, config, election, listen: flags.listen }.run().await
+        Operator { cluster, controllers, fetcher: None, config, election, listen: flags.listen }.run().await
     });
     // A look-up of the server's name can block for long, and must not delay the exit.
     runtime.shutdown_background();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oarlock_core::engine::Fetch;
 use oarlock_core::selector::Selector;
 use oarlock_core::{Kind, Manifest, Request, Verb};
 use serde_json::Value;
@@ -39,6 +40,8 @@ pub enum Call {
         from: u64,
         lasts: Duration,
     },
+    /// Not for the API server.
+    Fetch(Fetch),
 }
 
 impl Call {
@@ -46,7 +49,7 @@ impl Call {
         match self {
             Self::Request(request) => request.verb != Verb::Get,
             Self::Replace(_) => true,
-            Self::List { .. } | Self::Watch { .. } => false,
+            Self::List { .. } | Self::Watch { .. } | Self::Fetch(_) => false,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! subject has at most one plan under way.
 
 mod controller;
+mod engines;
 mod events;
 mod executor;
 mod feed;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use oarlock_core::cache::Cache;
+use oarlock_core::engine::Ticket;
 use oarlock_core::object::Namespace;
 use oarlock_core::selector::Selector;
 use oarlock_core::view::Claims;
@@ -27,6 +29,8 @@ use oarlock_core::{Manifest, Ref, Watch};
 use serde_json::Value;
 
 pub use self::controller::Controller;
+use self::controller::{PlannerController, Sort};
+use self::engines::{Order, Seat};
 use self::feed::Feed;
 use self::feeds::Feeds;
 use self::lanes::{Lanes, Work};
@@ -76,12 +80,20 @@ impl Default for Config {
 enum Purpose {
     Feed(usize),
     Work(Work),
+    Order(Order),
+    /// Of the engine at this position.
+    Fetch(usize, Ticket),
     Event(Manifest),
 }
 
 pub struct Machine {
     config: Config,
-    controllers: Vec<Controller>,
+    controllers: Vec<PlannerController>,
+    seats: Vec<Seat>,
+    /// Alternates, so that under load neither planners nor engines get all the room.
+    engines_go_first: bool,
+    /// Behind [`oarlock_core::View::entropy`], with the number of plans so far.
+    secret: ([u8; 32], u64),
     mirror: Mirror,
     feeds: Feeds,
     outbox: Outbox<Purpose>,
@@ -102,16 +114,28 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(mut controllers: Vec<Controller>, config: Config, seed: u64) -> Self {
-        if config.scope.selector.is_some() {
-            controllers.iter_mut().for_each(|controller| controller.watches.push(Watch::of::<Namespace>()));
+    /// `seed` is for jitter, and `secret` for the keys that planners make.
+    pub fn new(parts: Vec<Controller>, config: Config, seed: u64, secret: [u8; 32]) -> Self {
+        let (mut watches, mut controllers, mut seats) = (Vec::new(), Vec::new(), Vec::new());
+        for mut part in parts {
+            let own = part.watches_mut();
+            let namespaces = config.scope.selector.as_ref().map(|_| Watch::of::<Namespace>());
+            *own = Watch::merge(own.drain(..).chain(namespaces));
+            watches.extend(own.iter().cloned());
+            match part.0 {
+                Sort::Planner(planner) => controllers.push(planner),
+                Sort::Engine(engine) => seats.push(Seat::new(engine)),
+            }
         }
-        let watches = Watch::merge(controllers.iter().flat_map(|controller| controller.watches.clone()));
+        let watches = Watch::merge(watches);
         Self {
             mirror: Mirror::new(Cache::new(&watches)),
             feeds: Feeds::new(&watches, &config.scope),
             config,
             controllers,
+            seats,
+            engines_go_first: false,
+            secret: (secret, 0),
             outbox: Outbox::new(),
             jitter: Jitter::new(seed),
             authority: Authority::default(),
@@ -150,6 +174,7 @@ impl Machine {
         self.parked.clear();
         self.queue = WorkQueue::default();
         self.lanes.background.clear();
+        self.seats.iter_mut().for_each(Seat::vacate);
         if self.authority.term.is_some() {
             self.outbox.cancel(|_| true);
             self.feeds.list.iter_mut().for_each(|feed| feed.refresh(now.mono));
@@ -165,6 +190,7 @@ impl Machine {
         }
         self.feeds.list.iter_mut().filter(|feed| feed.due != Instant::NEVER).for_each(|feed| feed.retry_now(now.mono));
         self.lanes.background_not_before = now.mono;
+        self.seats.iter_mut().for_each(|seat| seat.release_held(Instant::NEVER, now));
         for (name, subject) in
             self.subjects.iter_mut().filter(|(_, subject)| subject.failures + subject.extra_failures > 0)
         {
@@ -212,6 +238,8 @@ impl Machine {
                 self.wake(parked.into_iter().collect());
             }
             Purpose::Work(work) => self.settle_work(work, reply, now),
+            Purpose::Order(order) => self.settle_order(order, reply, now),
+            Purpose::Fetch(engine, ticket) => self.settle_fetch(engine, ticket, reply, now),
             Purpose::Event(event) => self.settle_event(event, reply, now),
         }
     }
@@ -226,15 +254,23 @@ impl Machine {
             let (call, timeout) = feed.call(self.config.call_timeout, self.config.watch_timeout, &mut self.jitter);
             self.outbox.send(call, Purpose::Feed(position), now.mono, timeout, Instant::NEVER);
         }
-        self.wake_readers_of_changes();
+        self.wake_readers_of_changes(now);
+        self.seats.iter_mut().for_each(|seat| seat.release_held(now.mono, now));
         let due = self.queue.take_due(now.mono);
         self.wake(due);
         if self.role == Role::Leading {
             self.send_main(now);
+            self.engines_go_first ^= true;
+            if self.engines_go_first {
+                self.step_engines(now);
+            }
             for _ in 0..PLANS_AT_A_TIME {
                 let Some(subject) = self.can_plan().then(|| self.queue.pop()).flatten() else { break };
                 self.plan(&subject, now);
                 self.send_main(now);
+            }
+            if !self.engines_go_first {
+                self.step_engines(now);
             }
             self.send_background(now);
         }
@@ -252,7 +288,10 @@ impl Machine {
         }
         let leading = (self.role == Role::Leading).then(|| self.authority.until.min(self.background_due()));
         let feeds = self.feeds.list.iter().map(|feed| feed.due);
-        feeds.chain(leading).fold(self.outbox.next_deadline().min(self.queue.next_timer()), Instant::min)
+        feeds
+            .chain(leading)
+            .chain([self.engines_due()])
+            .fold(self.outbox.next_deadline().min(self.queue.next_timer()), Instant::min)
     }
 
     /// Starts no more plans. Those under way are finished.
@@ -263,12 +302,13 @@ impl Machine {
     pub fn is_drained(&self) -> bool {
         self.is_draining
             && self.lanes.main.is_empty()
-            && self.outbox.purposes().all(|purpose| matches!(purpose, Purpose::Feed(_)))
+            && self.outbox.purposes().all(|purpose| matches!(purpose, Purpose::Feed(_) | Purpose::Fetch(..)))
     }
 
     /// Whether a write could still land. If so the Lease should run out, not be released.
     pub fn has_write_in_doubt(&self, now: Instant) -> bool {
-        now < self.in_doubt_until || self.outbox.purposes().any(|purpose| matches!(purpose, Purpose::Work(_)))
+        now < self.in_doubt_until
+            || self.outbox.purposes().any(|purpose| matches!(purpose, Purpose::Work(_) | Purpose::Order(_)))
     }
 
     /// Whether every feed is watching, and no plan is waiting or under way.
@@ -276,6 +316,7 @@ impl Machine {
         let is_watching = self.feeds.list.iter().all(Feed::is_watching);
         is_watching
             && self.queue.len() == 0
+            && self.seats.iter().all(Seat::is_idle)
             && self.subjects.values().all(|subject| subject.run.is_none() && subject.extras.is_empty())
     }
 
@@ -288,5 +329,6 @@ impl Machine {
                 .map(|stored| Ref { kind: controller.kind, key: stored.meta().key.clone() })
         });
         self.wake(subjects.collect());
+        self.seats.iter_mut().for_each(Seat::wake);
     }
 }

@@ -14,6 +14,12 @@ pub struct Open<T> {
     deadline: Instant,
 }
 
+impl<T> Open<T> {
+    pub fn unsent(purpose: T, now: Instant) -> Self {
+        Self { purpose, sent: now, deadline: now }
+    }
+}
+
 pub struct Outbox<T> {
     last_id: u64,
     open: BTreeMap<CallId, Open<T>>,

@@ -6,9 +6,13 @@ mod probes;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use oarlock_core::engine::Fetch;
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -34,6 +38,8 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("cannot catch signals: {0}")]
     Signals(std::io::Error),
+    #[error("the system gives no random numbers: {0}")]
+    Entropy(getrandom::Error),
     #[error("the election stopped")]
     ElectionStopped,
 }
@@ -60,9 +66,13 @@ impl Cluster {
     }
 }
 
+/// Answers an engine's fetches, or says why not. One that outlasts its timeout is dropped.
+pub type Fetcher = Arc<dyn Fn(Fetch) -> Pin<Box<dyn Future<Output = Result<Value, String>> + Send>> + Send + Sync>;
+
 pub struct Operator {
     pub cluster: Cluster,
     pub controllers: Vec<Controller>,
+    pub fetcher: Option<Fetcher>,
     pub config: Config,
     /// Without one, this process always leads.
     pub election: Option<Election>,
@@ -98,7 +108,10 @@ impl Operator {
         };
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %self.cluster.0.cluster_url, listen = %address, "started");
         let mut link = Link::new(self.cluster.0, clock)?;
-        let mut machine = Machine::new(self.controllers, self.config, fastrand::u64(..));
+        link.fetcher = self.fetcher;
+        let mut secret = [0; 32];
+        getrandom::getrandom(&mut secret).map_err(Error::Entropy)?;
+        let mut machine = Machine::new(self.controllers, self.config, fastrand::u64(..), secret);
 
         let mut stop_by = Instant::NEVER;
         while !machine.is_drained() && clock.now().mono < stop_by {

@@ -15,7 +15,8 @@ pub fn manifest(event: &Event, subject: &Ref, uid: &Uid, source: &str, id: u64, 
     let unique = format!("{stem}.{:x}{:08x}", now.as_microsecond(), id as u32);
     let time = whole_seconds(now);
     let body = json!({
-        "metadata": {"namespace": namespace, "name": unique},
+        // The server wants the events of cluster-wide objects in `default`.
+        "metadata": {"namespace": if namespace.is_empty() { "default" } else { namespace }, "name": unique},
         "involvedObject": {
             "apiVersion": subject.kind.api_version,
             "kind": subject.kind.name,

@@ -12,9 +12,10 @@ use super::subject::{Run, Verdict, retry_wait};
 use super::{Machine, Purpose, WRITE_LIFETIME};
 use crate::api::{Call, Failure, Reply};
 use crate::clock::{Instant, Now};
+use crate::outbox::Open;
 
 /// When to plan again for extras that found their lane full.
-const RETRY_IF_LANE_IS_FULL: Duration = Duration::from_secs(10);
+pub(super) const RETRY_IF_LANE_IS_FULL: Duration = Duration::from_secs(10);
 /// The pause after an event that the server failed to take.
 const EVENT_PAUSE: Duration = Duration::from_secs(1);
 /// A server error that repeats this often, as from a broken admission webhook, is shown to the planner.
@@ -44,7 +45,7 @@ impl Machine {
                     lane: Lane::Main,
                     step: Step::of(&request),
                 };
-                self.lanes.main.push_back((work, request));
+                self.lanes.main.push_back((Purpose::Work(work), request));
             }
             subject.run = Some(run);
             return;
@@ -88,15 +89,20 @@ impl Machine {
 
     fn in_flight(&self, lane: Lane) -> usize {
         let lanes = self.outbox.purposes().filter_map(|purpose| match purpose {
-            Purpose::Feed(_) => None,
+            Purpose::Feed(_) | Purpose::Fetch(..) => None,
+            Purpose::Order(order) => Some(order.lane),
             Purpose::Work(work) => Some(work.lane),
             Purpose::Event(_) => Some(Lane::Background),
         });
         lanes.filter(|found| *found == lane).count()
     }
 
+    pub(super) fn main_room(&self) -> usize {
+        self.config.concurrency.saturating_sub(self.in_flight(Lane::Main))
+    }
+
     pub(super) fn main_has_room(&self) -> bool {
-        self.in_flight(Lane::Main) < self.config.concurrency
+        self.main_room() > 0
     }
 
     fn send(&mut self, request: Request, purpose: Purpose, now: Now) {
@@ -105,9 +111,9 @@ impl Machine {
 
     pub(super) fn send_main(&mut self, now: Now) {
         while self.main_has_room()
-            && let Some((work, request)) = self.lanes.main.pop_front()
+            && let Some((purpose, request)) = self.lanes.main.pop_front()
         {
-            self.send(request, Purpose::Work(work), now);
+            self.send(request, purpose, now);
         }
     }
 
@@ -124,6 +130,7 @@ impl Machine {
         {
             match chore {
                 Chore::Event(event) => self.send(Request::create(event.clone()), Purpose::Event(event), now),
+                Chore::Order(order) => self.send(order.1, Purpose::Order(order.0), now),
                 Chore::Extra { subject: name, target } => {
                     let Some(subject) = self.subjects.get_mut(&name) else { continue };
                     let Some(request) = subject.extras.get_mut(&target).and_then(Option::take) else { continue };
@@ -144,8 +151,8 @@ impl Machine {
         for open in self.outbox.cancel(|open| !matches!(open.purpose, Purpose::Feed(_))) {
             self.settle(open, Err(Failure::NoAnswer("this replica stopped leading".into())), now);
         }
-        while let Some((work, _)) = self.lanes.main.pop_front() {
-            self.settle_work(work, Err(Failure::Fenced), now);
+        while let Some((purpose, _)) = self.lanes.main.pop_front() {
+            self.settle(Open::unsent(purpose, now.mono), Err(Failure::Fenced), now);
         }
     }
 
@@ -169,7 +176,7 @@ impl Machine {
         if let Outcome::ReadNext(action) = outcome {
             work.step.action = action;
             let request = Request::get(work.step.target.clone());
-            return self.lanes.main.push_front((work, request));
+            return self.lanes.main.push_front((Purpose::Work(work), request));
         }
         let Work { subject: name, step, lane, .. } = &work;
         let Some(subject) = self.subjects.get_mut(name) else { return };

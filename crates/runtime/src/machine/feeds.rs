@@ -48,11 +48,14 @@ impl Feeds {
         }
     }
 
-    /// Whether a planner with these watches may run in `namespace`.
+    /// Whether a planner with these watches may run in `namespace`, or with an empty one, in all at once.
     pub fn can_serve(&self, watches: &[Watch], namespace: &str) -> bool {
         watches.iter().all(|watch| {
-            let feed = self.covering(watch.kind, namespace);
-            feed.is_some_and(|feed| if feed.lack.is_some() { watch.optional } else { feed.is_fresh })
+            let serves = |feed: &Feed| if feed.lack.is_some() { watch.optional } else { feed.is_fresh };
+            match self.coverage.get(watch.kind) {
+                Some(Coverage::Listed(all)) if namespace.is_empty() => all.values().all(|at| serves(&self.list[*at])),
+                _ => self.covering(watch.kind, namespace).is_some_and(serves),
+            }
         })
     }
 

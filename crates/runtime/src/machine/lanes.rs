@@ -6,6 +6,8 @@ use std::collections::VecDeque;
 
 use oarlock_core::{Manifest, Ref, Request};
 
+use super::Purpose;
+use super::engines::Order;
 use super::outcome::Step;
 use crate::clock::Instant;
 
@@ -29,6 +31,7 @@ pub struct Work {
 
 pub enum Chore {
     Event(Manifest),
+    Order(Box<(Order, Request)>),
     /// The request stays with the subject, so that a newer plan can change or withdraw it.
     Extra {
         subject: Ref,
@@ -38,7 +41,7 @@ pub enum Chore {
 
 #[derive(Default)]
 pub struct Lanes {
-    pub main: VecDeque<(Work, Request)>,
+    pub(super) main: VecDeque<(Purpose, Request)>,
     pub background: VecDeque<Chore>,
     /// The server asked for a pause, or is failing.
     pub background_not_before: Instant,

@@ -25,6 +25,8 @@ pub enum Action {
         version: Option<u64>,
     },
     Update,
+    Bind,
+    Evict,
 }
 
 impl Step {
@@ -35,7 +37,9 @@ impl Step {
             Verb::Delete { uid, at_once, version } => {
                 Action::Delete { uid: uid.clone(), at_once: *at_once, version: *version }
             }
-            Verb::Status { .. } | Verb::Patch(_) | Verb::Resize(_) => Action::Update,
+            Verb::Status { .. } | Verb::Patch(_) | Verb::Resize(_) | Verb::PatchStatus(_) => Action::Update,
+            Verb::Bind { .. } => Action::Bind,
+            Verb::Evict { .. } => Action::Evict,
         };
         Self { target: request.target.clone(), action, verb: request.verb.name() }
     }
@@ -48,7 +52,8 @@ impl Step {
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     Written(Value),
-    Deleted,
+    /// Done, and the reply is not the object.
+    Accepted,
     Read(Option<Value>),
     /// The planner's picture of the target was wrong. This read corrects it.
     ReadNext(Action),
@@ -64,7 +69,7 @@ impl Outcome {
     pub fn of(step: &Step, reply: Reply) -> Self {
         let failure = match (&step.action, reply) {
             (Action::Get | Action::GetHolder, Ok(object)) => return Self::Read(Some(object)),
-            (Action::Delete { .. }, Ok(_)) => return Self::Deleted,
+            (Action::Delete { .. } | Action::Bind | Action::Evict, Ok(_)) => return Self::Accepted,
             (Action::Create | Action::Update, Ok(object)) => return Self::Written(object),
             (_, Err(failure)) => failure,
         };
@@ -75,8 +80,9 @@ impl Outcome {
             (Action::Get | Action::GetHolder, 404) => Self::Read(None),
             (Action::Delete { version: Some(_), .. }, 409) => Self::ReadNext(Action::Get),
             // A conflict means another uid, so the object that was meant is gone as well.
-            (Action::Delete { .. }, 404 | 409) => Self::Deleted,
-            (Action::Update, 404 | 409) => Self::ReadNext(Action::Get),
+            (Action::Delete { .. }, 404 | 409) => Self::Accepted,
+            (Action::Update | Action::Bind | Action::Evict, 404 | 409) => Self::ReadNext(Action::Get),
+            (Action::Evict, 429) if message.contains("disruption budget") => refused(message.clone()),
             (Action::Create, 409) if reason == "AlreadyExists" => Self::ReadNext(Action::GetHolder),
             (Action::Create, 404) => refused(format!("{message}; is the CRD {kind} installed?")),
             (Action::Update, 400) if message.contains("unknown field") => refused(format!(
@@ -103,8 +109,8 @@ mod tests {
         let cases = [
             (Action::Get, 404, "NotFound", "Read(None)"),
             (Action::Get, 403, "Forbidden", "Refused"),
-            (delete.clone(), 404, "NotFound", "Deleted"),
-            (delete, 409, "Conflict", "Deleted"),
+            (delete.clone(), 404, "NotFound", "Accepted"),
+            (delete, 409, "Conflict", "Accepted"),
             (Action::Create, 409, "AlreadyExists", "ReadNext(GetHolder)"),
             // Two creates raced to update one ResourceQuota.
             (Action::Create, 409, "Conflict", "Failed"),

@@ -6,25 +6,36 @@ use oarlock_core::cache::Topic;
 use oarlock_core::object::Namespace;
 use oarlock_core::{Event, Key, Plan, Ref, Request, View};
 
+use super::controller::PlannerController;
 use super::lanes::Chore;
 use super::subject::Subject;
-use super::{Controller, Machine, Scope, events};
+use super::{Machine, Scope, events};
 use crate::clock::Now;
 
 /// Timers run on the monotonic clock, but planners mean the wall clock. Looking this often catches its jumps.
-const LONGEST_SLEEP: Duration = Duration::from_mins(10);
+pub(super) const LONGEST_SLEEP: Duration = Duration::from_mins(10);
 /// Keeps a planner that asks for a time in the past from spinning.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 
 impl Scope {
+    /// A kind that one controller watches everywhere shows the others objects that are not theirs.
+    fn may_cover(&self, namespace: &str) -> bool {
+        self.selector.is_some() || self.namespaces.is_empty() || self.names(namespace)
+    }
+
+    /// Cluster-wide objects are in every scope.
+    fn names(&self, namespace: &str) -> bool {
+        namespace.is_empty() || self.namespaces.contains(namespace)
+    }
+
     pub(super) fn covers(&self, namespace: &str, view: &View) -> bool {
-        let Some(selector) = &self.selector else { return true };
-        self.namespaces.contains(namespace)
+        let Some(selector) = &self.selector else { return self.may_cover(namespace) };
+        self.names(namespace)
             || view.get::<Namespace>(&Key::new("", namespace)).is_some_and(|found| selector.matches(&found.meta.labels))
     }
 }
 
-pub(super) fn controller_of<'a>(controllers: &'a [Controller], subject: &Ref) -> Option<&'a Controller> {
+pub(super) fn controller_of<'a>(controllers: &'a [PlannerController], subject: &Ref) -> Option<&'a PlannerController> {
     controllers.iter().find(|controller| controller.kind == subject.kind)
 }
 
@@ -38,7 +49,7 @@ impl Machine {
         subjects.into_iter().for_each(|subject| self.queue.push(subject));
     }
 
-    pub(super) fn wake_readers_of_changes(&mut self) {
+    pub(super) fn wake_readers_of_changes(&mut self, now: Now) {
         let changes = self.mirror.take_changes();
         if self.authority.term.is_none() {
             return;
@@ -47,6 +58,7 @@ impl Machine {
         let mut woken = Vec::new();
         for (object, changed) in changes {
             topics.extend(changed);
+            self.show_engines(&object, now);
             woken.extend(controller_of(&self.controllers, &object).map(|_| object));
         }
         topics.sort_unstable();
@@ -67,6 +79,9 @@ impl Machine {
             }
         }
         let (Some(stored), Some(controller)) = (stored, controller_of(&self.controllers, name)) else { return };
+        if !self.config.scope.may_cover(&name.key.namespace) {
+            return;
+        }
         if !self.feeds.can_serve(&controller.watches, &name.key.namespace) {
             self.parked.insert(name.clone());
             return;
@@ -83,7 +98,9 @@ impl Machine {
             return self.start(name, Plan { stages: vec![vec![Request::get(name.clone())]], ..Plan::default() }, now);
         }
 
-        let view = View::new(now.wall, &self.mirror.cache, &subject.outcomes, &self.claims);
+        self.secret.1 += 1;
+        let view = View::new(now.wall, &self.mirror.cache, &subject.outcomes, &self.claims)
+            .with_secret(self.secret.0, self.secret.1);
         let is_served = self.config.scope.covers(&name.key.namespace, &view);
         let planned = if is_served { controller.plan(&*stored, &view) } else { Ok(Plan::default()) };
         self.queue.subscribe(name, view.into_reads());

@@ -5,10 +5,10 @@ use std::fmt;
 
 use oarlock_core::metric::{Sample, Shape};
 use oarlock_core::view::Outcomes;
-use oarlock_core::{Event, Ref, Refusal, View};
+use oarlock_core::{Event, Ref, Refusal, View, Watch};
 
 use super::outcome::OUTDATED_CRD;
-use super::{Controller, Machine, Purpose};
+use super::{Machine, Purpose};
 use crate::api::Reply;
 use crate::clock::Now;
 use crate::election::Role;
@@ -40,23 +40,37 @@ fn gauge(name: &'static str, help: &'static str, value: usize) -> Sample {
 }
 
 impl Machine {
-    fn problems(&self, controller: &Controller) -> Vec<String> {
-        let subjects = self.subjects.iter().filter(|(name, _)| name.kind == controller.kind);
-        let refusals = subjects.flat_map(|(_, subject)| &subject.outcomes.refusals);
+    fn problems<'a>(&self, watches: &[Watch], refusals: impl Iterator<Item = &'a Refusal>) -> Vec<String> {
         let lack = |refusal: &Refusal| {
             let Refusal { verb, target, message, .. } = refusal;
-            let denial = || format!("no permission to {verb} {} in namespace {}", target.kind, target.key.namespace);
+            let denial = || match &*target.key.namespace {
+                "" => format!("no permission to {verb} {}", target.kind),
+                namespace => format!("no permission to {verb} {} in namespace {namespace}", target.kind),
+            };
             refusal.is_denied().then(denial).or_else(|| message.starts_with(OUTDATED_CRD).then(|| message.clone()))
         };
-        let mut problems = self.feeds.problems(&controller.watches);
+        let mut problems = self.feeds.problems(watches);
         problems.extend(refusals.filter_map(lack).collect::<BTreeSet<_>>());
         problems
     }
 
+    /// Each controller, with what it lacks.
+    fn parts(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        let planners = self.controllers.iter().map(|controller| {
+            let subjects = self.subjects.iter().filter(|(name, _)| name.kind == controller.kind);
+            let refusals = subjects.flat_map(|(_, subject)| &subject.outcomes.refusals);
+            (controller.kind.name, self.problems(&controller.watches, refusals))
+        });
+        planners.chain(self.seats.iter().map(|seat| {
+            let mut problems = self.problems(&seat.controller.watches, seat.refusals());
+            problems.extend(seat.panic.clone());
+            (seat.controller.name, problems)
+        }))
+    }
+
     pub fn readiness(&self, now: Now) -> Readiness {
         let election = ("election", self.authority.problem.iter().cloned().collect());
-        let controllers = self.controllers.iter().map(|controller| (controller.kind.name, self.problems(controller)));
-        Readiness { role: self.authority.role(now.mono), parts: [election].into_iter().chain(controllers).collect() }
+        Readiness { role: self.authority.role(now.mono), parts: [election].into_iter().chain(self.parts()).collect() }
     }
 
     /// In Prometheus' text format. Only the leader has the workloads' series, so a sum over replicas counts once.
@@ -67,10 +81,10 @@ impl Machine {
             gauge("oarlock_role", "1 for this replica's role in the election.", usize::from(each == role))
                 .label("role", each.name())
         }));
-        own.extend(self.controllers.iter().map(|controller| {
-            let is_ready = usize::from(self.problems(controller).is_empty());
+        own.extend(self.parts().map(|(name, problems)| {
+            let is_ready = usize::from(problems.is_empty());
             gauge("oarlock_controller_ready", "1 if the controller has its CRDs and permissions.", is_ready)
-                .label("kind", controller.kind.name)
+                .label("kind", name)
         }));
         own.extend(self.mirror.cache.sizes().map(|(kind, size)| {
             gauge("oarlock_cached_objects", "Objects in the cache.", size).label("resource", kind.to_string())
@@ -94,6 +108,7 @@ impl Machine {
             let served = subjects.filter(|stored| self.config.scope.covers(&stored.meta().key.namespace, &view));
             workloads.extend(served.flat_map(|stored| controller.gauges(&**stored, &view)));
         }
+        workloads.extend(self.seats.iter().flat_map(|seat| seat.gauges(&view)));
         format!("{own}{workloads}")
     }
 
@@ -101,7 +116,9 @@ impl Machine {
         let call = match purpose {
             Purpose::Feed(_) => "list_or_watch",
             Purpose::Work(work) if work.step.is_write() => "write",
-            Purpose::Work(_) => "get",
+            Purpose::Order(order) if order.step.is_write() => "write",
+            Purpose::Work(_) | Purpose::Order(_) => "get",
+            Purpose::Fetch(..) => return,
             Purpose::Event(_) => "event",
         };
         let result = match reply {

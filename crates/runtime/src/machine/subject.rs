@@ -178,8 +178,7 @@ impl Subject {
     ) -> Option<&Refusal> {
         let repeats = self.outcomes.refusals.extract_if(.., |refusal| is_about(refusal, step)).count() > 0;
         self.refusals_in_a_row = self.refusals_in_a_row.saturating_add(1);
-        let wait = jitter.backoff(self.refusals_in_a_row, FIRST_RETRY_IF_REFUSED, LONGEST_RETRY);
-        let retry_at = after(now, SignedDuration::try_from(wait).unwrap_or_default());
+        let retry_at = refused_until(self.refusals_in_a_row, now, jitter);
         let (target, attempt) = (step.target.clone(), self.attempt.clone());
         self.outcomes.refusals.push(Refusal { target, verb: step.verb, attempt, code, message, retry_at });
         self.outcomes.refusals.last().filter(|_| !repeats)
@@ -208,6 +207,11 @@ impl Subject {
         self.outcomes.answers.clear();
         self.not_before = now + wait;
     }
+}
+
+pub fn refused_until(refusals: u32, now: Timestamp, jitter: &mut Jitter) -> Timestamp {
+    let wait = jitter.backoff(refusals, FIRST_RETRY_IF_REFUSED, LONGEST_RETRY);
+    after(now, SignedDuration::try_from(wait).unwrap_or_default())
 }
 
 pub fn retry_wait(failures: u32, at_least: Duration, jitter: &mut Jitter) -> Duration {

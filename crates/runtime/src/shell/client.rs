@@ -18,6 +18,7 @@ const PAGE_SIZE: usize = 500;
 /// A server that asks for more is taken to mean this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(5);
 const JSON: &str = "application/json";
+const STRATEGIC: &str = "application/strategic-merge-patch+json";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Names come from users, and must stay one segment of the path.
@@ -65,6 +66,7 @@ fn encode(call: Call) -> Result<http::Request<Body>, http::Error> {
                 format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             (read(&query, &parameters, "PartialObjectMetadata"), String::new())
         }
+        Call::Fetch(_) => unreachable!("the link hands fetches to its fetcher"),
         Call::Replace(manifest) => write(Method::PUT, object(&manifest.target), JSON, manifest.body),
         Call::Request(Request { target, verb }) => {
             match verb {
@@ -88,12 +90,25 @@ fn encode(call: Call) -> Result<http::Request<Body>, http::Error> {
                     write(Method::PUT, format!("{}/status?fieldValidation=Strict", object(&target)), JSON, body)
                 }
                 Verb::Patch(patch) => write(Method::PATCH, object(&target), "application/merge-patch+json", patch),
-                Verb::Resize(patch) => write(
-                    Method::PATCH,
-                    format!("{}/resize", object(&target)),
-                    "application/strategic-merge-patch+json",
-                    patch,
-                ),
+                Verb::Resize(patch) => write(Method::PATCH, format!("{}/resize", object(&target)), STRATEGIC, patch),
+                Verb::PatchStatus(patch) => {
+                    write(Method::PATCH, format!("{}/status", object(&target)), STRATEGIC, patch)
+                }
+                Verb::Bind { uid, node } => {
+                    let metadata = json!({"name": &*target.key.name, "uid": uid.as_str()});
+                    let body =
+                        json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}});
+                    write(Method::POST, format!("{}/binding", object(&target)), JSON, body)
+                }
+                Verb::Evict { uid } => {
+                    let body = json!({
+                        "apiVersion": "policy/v1",
+                        "kind": "Eviction",
+                        "metadata": {"name": &*target.key.name},
+                        "deleteOptions": {"preconditions": {"uid": uid.as_str()}},
+                    });
+                    write(Method::POST, format!("{}/eviction", object(&target)), JSON, body)
+                }
             }
         }
     };

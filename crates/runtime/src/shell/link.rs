@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::client;
-use crate::api::{CallId, Command, Failure, Reply};
+use super::{Fetcher, client};
+use crate::api::{Call, CallId, Command, Failure, Reply};
 use crate::clock::{Instant, Now};
 
 /// Watches wait when the machine is this far behind.
@@ -41,6 +41,7 @@ pub enum Arrival {
 
 pub struct Link {
     client: kube::Client,
+    pub fetcher: Option<Fetcher>,
     clock: Clock,
     tasks: HashMap<CallId, AbortHandle>,
     sender: mpsc::Sender<Arrival>,
@@ -54,7 +55,7 @@ impl Link {
         // kube's own retries would resend a write without a look at the leadership.
         config.default_retry = false;
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        Ok(Self { client: config.try_into()?, clock, tasks: HashMap::new(), sender, receiver })
+        Ok(Self { client: config.try_into()?, fetcher: None, clock, tasks: HashMap::new(), sender, receiver })
     }
 
     pub fn execute(&mut self, commands: Vec<Command>) {
@@ -63,14 +64,20 @@ impl Link {
                 Command::Cancel(id) => self.tasks.remove(&id).iter().for_each(AbortHandle::abort),
                 Command::Send { id, call, not_after } => {
                     let (client, clock, sender) = (self.client.clone(), self.clock, self.sender.clone());
+                    let fetcher = self.fetcher.clone();
                     let task = tokio::spawn(async move {
                         // Nobody listens only when the process is ending.
                         let deliver = async |arrival| drop(sender.send(arrival).await);
-                        // The process can freeze between the machine's check and this task's start.
-                        let reply = if clock.now().mono < not_after {
-                            client::perform(&client, call, |event| deliver(Arrival::WatchEvent(id, event))).await
-                        } else {
-                            Err(Failure::Fenced)
+                        let reply = match (call, fetcher) {
+                            (Call::Fetch(fetch), Some(fetcher)) => fetcher(fetch).await.map_err(Failure::NoAnswer),
+                            (Call::Fetch(fetch), None) => {
+                                Err(Failure::NoAnswer(format!("no client for {}", fetch.source)))
+                            }
+                            // The process can freeze between the machine's check and this task's start.
+                            _ if clock.now().mono >= not_after => Err(Failure::Fenced),
+                            (call, _) => {
+                                client::perform(&client, call, |event| deliver(Arrival::WatchEvent(id, event))).await
+                            }
                         };
                         deliver(Arrival::Reply(id, reply)).await;
                     });

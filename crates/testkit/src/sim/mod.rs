@@ -18,7 +18,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
+use oarlock_core::engine::Fetch;
 use oarlock_runtime::Controller;
+use serde_json::Value;
 
 pub use self::server::{Author, Change, Server};
 
@@ -39,6 +41,14 @@ pub trait Scenario: Sized {
 
     /// Runs once a second. Users must stop, and leave work that can end, once `server.elapsed()` passes [`TURMOIL`].
     fn act(&mut self, server: &mut Server, rng: &mut Rng);
+
+    /// Answers an engine's fetch. The weather delays and fails these as it does calls.
+    ///
+    /// # Errors
+    /// What the engine is told.
+    fn fetch(&mut self, fetch: &Fetch, _server: &Server, _rng: &mut Rng) -> Result<Value, String> {
+        Err(format!("this scenario has no {}", fetch.source))
+    }
 
     /// Runs after every change to the server, in order.
     ///

@@ -43,7 +43,7 @@ impl Replica {
         let config = Config { concurrency, call_timeout: Duration::from_secs(10), ..Config::default() };
         Self {
             life,
-            machine: Machine::new(controllers, config, rng.u64(..)),
+            machine: Machine::new(controllers, config, rng.u64(..), std::array::from_fn(|_| rng.u8(..))),
             elector: Elector::new(election, rng.u64(..)),
             born,
             skew: SignedDuration::from_secs_f64(CLOCK_SKEW.as_secs_f64() * (2.0 * rng.f64() - 1.0)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oarlock_core::object::{items, resource_version, text};
+use oarlock_core::patch::apply as merge;
 use oarlock_core::time::whole_seconds;
 use oarlock_core::{Kind, Manifest, Meta, Ref, Request, Timestamp, Verb, kind};
 use oarlock_runtime::{Call, Failure, Query, Reply};
@@ -56,17 +57,18 @@ fn conflict() -> Failure {
     Failure::status(409, "Conflict", "the object has been modified")
 }
 
-/// RFC 7386.
-fn merge(object: &mut Value, patch: &Value) {
-    let (Some(fields), Some(changes)) = (object.as_object_mut(), patch.as_object()) else {
-        return object.clone_from(patch);
-    };
-    for (name, change) in changes {
-        if change.is_null() {
-            fields.remove(name);
-        } else {
-            merge(fields.entry(name).or_insert(Value::Null), change);
+/// A strategic merge of a status: as a merge patch, but conditions merge by their type.
+fn merge_status(object: &mut Value, patch: &Value) {
+    let mut conditions = items(&object["status"]["conditions"]).to_vec();
+    for change in items(&patch["status"]["conditions"]) {
+        match conditions.iter_mut().find(|condition| condition["type"] == change["type"]) {
+            Some(condition) => merge(condition, change),
+            None => conditions.push(change.clone()),
         }
+    }
+    merge(object, patch);
+    if !conditions.is_empty() {
+        object["status"]["conditions"] = conditions.into();
     }
 }
 
@@ -214,7 +216,7 @@ impl Server {
             Call::Replace(Manifest { target, body }) => {
                 return self.update(&target, Some(resource_version(&body)), author, |object| *object = body);
             }
-            Call::Watch { .. } => unreachable!("the world serves watches"),
+            Call::Watch { .. } | Call::Fetch(_) => unreachable!("the world serves these"),
         };
         match verb {
             Verb::Get => self.read(&target),
@@ -225,6 +227,23 @@ impl Server {
             }
             Verb::Patch(patch) => {
                 self.update(&target, Some(resource_version(&patch)), author, |object| merge(object, &patch))
+            }
+            Verb::PatchStatus(patch) => {
+                self.update(&target, Some(resource_version(&patch)), author, |object| merge_status(object, &patch))
+            }
+            Verb::Bind { uid, node } => {
+                let pod = self.get(&target).ok_or_else(not_found)?;
+                let is_free = pod["spec"]["nodeName"].is_null() && pod["metadata"]["deletionTimestamp"].is_null();
+                if pod["metadata"]["uid"] != uid.as_str() || !is_free {
+                    return Err(conflict());
+                }
+                let scheduled = json!({"type": "PodScheduled", "status": "True", "reason": null, "message": null});
+                let bound = json!({"spec": {"nodeName": node}, "status": {"conditions": [scheduled]}});
+                self.update(&target, None, author, |pod| merge_status(pod, &bound)).map(|_| Value::Null)
+            }
+            Verb::Evict { uid } => {
+                let delete = Verb::Delete { uid, at_once: false, version: None };
+                self.answer(Call::Request(Request { target, verb: delete }), author)
             }
             Verb::Resize(_) => Err(Failure::status(422, "Invalid", "this server resizes no pods")),
             Verb::Delete { uid, at_once, version } => {

@@ -143,6 +143,7 @@ impl<S: Scenario> World<S> {
             Happening::Mishap(mishap) => self.befall(mishap),
             Happening::Start(index) => {
                 self.say(|_| format!("replica {index} starts"));
+                self.sequence += 1;
                 self.replicas[index] =
                     Some(Replica::start(self.sequence, self.scenario.controllers(), at, &mut self.rng));
             }
@@ -259,7 +260,10 @@ impl<S: Scenario> World<S> {
         }
         let is_write = call.is_write();
         let is_late = matches!(fault, Some(Fault::Delay(_) | Fault::Stall));
-        let reply = self.server.answer(call, Author::Operator { is_late });
+        let reply = match call {
+            Call::Fetch(fetch) => self.scenario.fetch(&fetch, &self.server, &mut self.rng).map_err(Failure::NoAnswer),
+            call => self.server.answer(call, Author::Operator { is_late }),
+        };
         if let (true, Ok(written), Some(replica)) = (is_write, &reply, self.replica(caller)) {
             if caller.is_elector && written["spec"]["holderIdentity"] != "" {
                 replica.may_write_until = sent + RENEW_DEADLINE;
