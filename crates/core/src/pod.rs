@@ -78,6 +78,7 @@ pub struct Container {
     pub is_init: bool,
     pub memory_limit: Option<Quantity>,
     pub state: ContainerState,
+    pub restarts: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,7 +152,8 @@ impl Container {
             part("waiting").map_or(ContainerState::Unreported, |waiting| ContainerState::Waiting(Cause::of(waiting)))
         };
         let memory_limit = text(&spec["resources"]["limits"]["memory"]).parse().ok();
-        Self { name: text(&spec["name"]).to_owned(), is_init, memory_limit, state }
+        let restarts = status.and_then(|status| status["restartCount"].as_u64()?.try_into().ok()).unwrap_or(0);
+        Self { name: text(&spec["name"]).to_owned(), is_init, memory_limit, state, restarts }
     }
 
     pub fn exit(&self) -> Option<&Exit> {

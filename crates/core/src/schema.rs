@@ -3,9 +3,14 @@
 //! The API server takes only structural schemas: no references, one type for each node, and none of JSON Schema's
 //! newer keywords. This module rewrites what `schemars` derives into that form.
 
+mod embedded;
+mod rules;
+
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+pub use self::embedded::Embedded;
+pub use self::rules::{refusal, requiring, scanning_refusal};
 use crate::kind::Kind;
 use crate::object::{items, text};
 

@@ -1,75 +1,33 @@
 //! Leaves a namespace to a live Kubeflow operator that covers it. Two operators would run every application twice.
 
-use oarlock_core::kind::DEPLOYMENT;
+use oarlock_core::deployment::Deployment;
+pub use oarlock_core::deployment::Lookout;
 use oarlock_core::metric::Sample;
-use oarlock_core::object::{Namespace, items, text};
+use oarlock_core::object::Namespace;
 use oarlock_core::selector::Selector;
-use oarlock_core::{Event, Index, Key, Kind, Object, Plan, Planner, Record, View, Watch};
-use serde_json::Value;
+use oarlock_core::{Event, Index, Key, Object, Plan, Planner, View, Watch};
 
-/// The namespaces that a Deployment of Kubeflow's operator serves: those listed and those selected, or with
-/// neither, all.
-#[derive(Debug, PartialEq, Eq)]
-struct KubeflowOperator {
-    is_live: bool,
-    namespaces: Vec<String>,
-    selector: Option<Selector>,
-}
+const NAME_LABEL: &str = "app.kubernetes.io/name";
+const NAME: &str = "spark-operator";
 
-/// The values of a flag, written with one dash or two, and with `=` or as the next argument.
-fn flag<'a>(arguments: &'a [&str], name: &'a str) -> impl Iterator<Item = &'a str> {
-    arguments.iter().enumerate().filter_map(move |(position, argument)| {
-        match argument.strip_prefix('-')?.trim_start_matches('-').strip_prefix(name)? {
-            "" => arguments.get(position + 1).copied(),
-            rest => rest.strip_prefix('='),
-        }
-    })
-}
+/// It checks the label too, since the watch is wider when another domain shares it.
+const LIVE: Index<Deployment> = Index::new("kubeflow", |Object { meta, record }| {
+    let is_webhook = record.arguments.iter().any(|argument| argument == "webhook");
+    (record.is_live && !is_webhook && meta.label(NAME_LABEL) == Some(NAME)).then(String::new)
+});
 
-impl Record for KubeflowOperator {
-    const KIND: &'static Kind = DEPLOYMENT;
-
-    fn decode(deployment: &Value) -> Result<Self, String> {
-        let container = &deployment["spec"]["template"]["spec"]["containers"][0];
-        let arguments: Vec<_> =
-            items(&container["command"]).iter().chain(items(&container["args"])).map(text).collect();
-        let counts = [
-            &deployment["spec"]["replicas"],
-            &deployment["status"]["replicas"],
-            &deployment["status"]["terminatingReplicas"],
-        ];
-        // 2.x takes a list in `--namespaces`, and 1.x one name in `-namespace`. An empty name stands for all.
-        let listed =
-            flag(&arguments, "namespaces").chain(flag(&arguments, "namespace")).flat_map(|list| list.split(','));
-        Ok(Self {
-            is_live: !arguments.contains(&"webhook") && counts.iter().any(|count| count.as_u64() > Some(0)),
-            namespaces: listed.map(|name| name.trim_matches('"').to_owned()).collect(),
-            selector: flag(&arguments, "namespace-selector").last().and_then(|selector| selector.parse().ok()),
-        })
-    }
-}
-
-impl KubeflowOperator {
-    fn covers(&self, namespace: &str, view: &View) -> bool {
-        // A name from an environment variable, or a namespace whose labels can't be read, might match.
-        let is_listed = self.namespaces.iter().any(|name| name == namespace || name.is_empty() || name.contains("$("));
-        let is_selected = |selector: &Selector| {
-            view.get::<Namespace>(&Key::new("", namespace)).is_none_or(|found| selector.matches(&found.meta.labels))
-        };
-        is_listed || self.selector.as_ref().map_or(self.namespaces.is_empty(), is_selected)
-    }
-}
-
-const LIVE: Index<KubeflowOperator> = Index::new("live", |operator| operator.record.is_live.then(String::new));
-
-/// Where a Deployment of Kubeflow's operator is believed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Lookout {
-    #[default]
-    Everywhere,
-    /// Whoever may create a Deployment could otherwise stop Oarlock in other namespaces.
-    Only(Vec<String>),
-    Nowhere,
+/// Kubeflow's operator serves the namespaces that it lists and those that it selects, or with neither, all.
+fn covers(operator: &Deployment, namespace: &str, view: &View) -> bool {
+    // 2.x takes a list in `--namespaces`, and 1.x one name in `-namespace`. An empty name stands for all.
+    let lists = operator.flag("namespaces").chain(operator.flag("namespace"));
+    let listed: Vec<_> = lists.flat_map(|list| list.split(',')).map(|name| name.trim_matches('"')).collect();
+    let selector = operator.flag("namespace-selector").last().and_then(|selector| selector.parse().ok());
+    // A name from an environment variable, or a namespace whose labels can't be read, might match.
+    let is_listed = listed.iter().any(|name| *name == namespace || name.is_empty() || name.contains("$("));
+    let is_selected = |selector: Selector| {
+        view.get::<Namespace>(&Key::new("", namespace)).is_none_or(|found| selector.matches(&found.meta.labels))
+    };
+    is_listed || selector.map_or(listed.is_empty(), is_selected)
 }
 
 /// A planner that stands back wherever Kubeflow's operator is at work.
@@ -80,13 +38,8 @@ pub struct Yielding<P> {
 
 impl<P> Yielding<P> {
     fn rival<'a>(&self, namespace: &str, view: &View<'a>) -> Option<&'a Key> {
-        let is_believed = |home: &str| match &self.lookout {
-            Lookout::Everywhere => true,
-            Lookout::Only(namespaces) => namespaces.iter().any(|name| name == home),
-            Lookout::Nowhere => false,
-        };
-        let mut believed = view.indexed(&LIVE, "").filter(|operator| is_believed(&operator.meta.key.namespace));
-        believed.find(|operator| operator.record.covers(namespace, view)).map(|operator| &operator.meta.key)
+        let mut believed = view.indexed(&LIVE, "").filter(|operator| self.lookout.believes(&operator.meta));
+        believed.find(|operator| covers(&operator.record, namespace, view)).map(|operator| &operator.meta.key)
     }
 }
 
@@ -97,7 +50,7 @@ impl<P: Planner> Planner for Yielding<P> {
     fn watches(&self) -> Vec<Watch> {
         let mut watches = self.planner.watches();
         if self.lookout != Lookout::Nowhere {
-            let operators = Watch::of::<KubeflowOperator>().labelled("app.kubernetes.io/name", "spark-operator");
+            let operators = Watch::of::<Deployment>().labelled(NAME_LABEL, NAME);
             watches.extend([operators.indexed(&LIVE).everywhere().optional(), Watch::of::<Namespace>().optional()]);
         }
         watches

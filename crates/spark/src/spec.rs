@@ -17,10 +17,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub use embedded::{Embedded, PodTemplate};
+pub use embedded::PodTemplate;
 pub use features::{
     BatchSchedulerOptions, Dependencies, DriverIngress, DynamicAllocation, Exposure, Monitoring, Prometheus, UiOptions,
 };
+pub(crate) use oarlock_core::json::drop_nulls;
+pub use oarlock_core::schema::Embedded;
 pub use role::{Driver, Executor, Gpu, MountedConfigMap, MountedSecret, Port, RoleSpec, SecretKey};
 use schema::requiring;
 
@@ -131,17 +133,6 @@ impl SparkApplicationSpec {
     /// If a field has the wrong type.
     pub fn from_json(json: &Value) -> Result<Self, serde_json::Error> {
         <Self as Deserialize>::deserialize(json)
-    }
-}
-
-pub(crate) fn drop_nulls(json: &mut Value) {
-    match json {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }
 
