@@ -16,7 +16,7 @@ enum Task {
     Demo(demo::Options),
     /// Run the linters and every test
     Test(test::Options),
-    /// Run the seeded simulation, 100,000 times for each scenario unless told otherwise
+    /// Run the seeded simulation, 100,000 times unless told otherwise
     #[command(disable_help_flag = true)]
     Simulate(simulate::Options),
 }

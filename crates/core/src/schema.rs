@@ -23,6 +23,15 @@ pub const QUANTITY_PATTERN: &str = r"^[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTP
 
 const KUBERNETES_TYPES: &str = "io.k8s.";
 const QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
+/// `k8s-openapi` requires the `name` of these types, and every `metadata`. Kubernetes requires neither.
+const OPTIONALLY_NAMED: [&str; 6] = [
+    "EnvSource",
+    "ConfigMapKeySelector",
+    "SecretKeySelector",
+    "Projection",
+    "ConfigMapVolumeSource",
+    ".LocalObjectReference",
+];
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const KEEPS_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
@@ -58,7 +67,7 @@ impl Column {
     }
 }
 
-/// A namespaced kind with one version and a status subresource.
+/// A kind with one version and a status subresource.
 pub struct Crd {
     pub kind: &'static Kind,
     pub short_names: &'static [&'static str],
@@ -95,7 +104,7 @@ impl Crd {
             "metadata": {"name": kind.to_string()},
             "spec": {
                 "group": kind.group(),
-                "scope": "Namespaced",
+                "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
                 "names": {
                     "kind": kind.name,
                     "listKind": format!("{}List", kind.name),
@@ -215,6 +224,10 @@ impl Rewriter<'_> {
         if name.starts_with(KUBERNETES_TYPES) {
             node.remove("description");
             node.insert(EMBEDDED.into(), true.into());
+            let names_optionally = OPTIONALLY_NAMED.iter().any(|suffix| name.ends_with(suffix));
+            if let Some(Value::Array(required)) = node.get_mut("required") {
+                required.retain(|field| field != "metadata" && !(names_optionally && field == "name"));
+            }
         }
         if name == QUANTITY {
             node.insert("pattern".into(), QUANTITY_PATTERN.into());

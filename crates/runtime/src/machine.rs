@@ -16,6 +16,8 @@ mod planning;
 mod queue;
 mod report;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

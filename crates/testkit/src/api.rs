@@ -10,12 +10,11 @@ use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
-use crate::environment::{RUNTIME, lab, lock, output_of, try_output_of, unique};
+use crate::environment::{RUNTIME, installed, lock, output_of, try_output_of, unique};
 use crate::kind::Kind;
 use crate::wait::{PATIENCE, poll};
 
-static KUBECTL: LazyLock<PathBuf> =
-    LazyLock::new(|| Path::new(output_of(lab("install").arg("kubectl")).trim()).join("kubectl"));
+static KUBECTL: LazyLock<PathBuf> = LazyLock::new(|| installed("kubectl").join("kubectl"));
 
 /// An answer other than success.
 #[derive(Debug)]
@@ -86,7 +85,10 @@ impl Api {
     #[track_caller]
     pub fn list(&self, kind: Kind, selector: &str) -> Vec<Value> {
         let path = format!("{}?labelSelector={}", self.collection(kind), selector.replace(' ', "+"));
-        let mut list = self.request(Method::GET, &path, None).expect("the server lists the kind");
+        // The server answers 429 while it fills its cache of a kind whose CRD has just changed.
+        let is_settled = |answer: &Result<Value, Refusal>| !matches!(answer, Err(Refusal { code: 429, .. }));
+        let answer = crate::wait_for("a list", || Some(self.request(Method::GET, &path, None)).filter(is_settled));
+        let mut list = answer.expect("the server lists the kind");
         serde_json::from_value(list["items"].take()).expect("a list has items")
     }
 

@@ -21,6 +21,11 @@ pub fn lab(script: &str) -> Command {
     Command::new(checkout().join("lab").join(script))
 }
 
+/// The folder of a set of programs that `lab/install` knows, fetched the first time.
+pub fn installed(set: &str) -> PathBuf {
+    output_of(lab("install").arg(set)).trim().into()
+}
+
 /// A `SPARK_HOME` for `lab/spark-oracle`, fetched the first time. It needs no root.
 pub fn spark_home(version: &str) -> PathBuf {
     output_of(lab("spark-home").arg(version)).trim().into()

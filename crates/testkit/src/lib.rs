@@ -31,7 +31,7 @@ mod wait;
 
 pub use api::{Api, Refusal};
 pub use cluster::{Cluster, Forward};
-pub use environment::{checkout, lab, shared_dir, spark_home};
+pub use environment::{checkout, installed, lab, shared_dir, spark_home};
 pub use kubelet::Kubelet;
 pub use namespace::Namespace;
 pub use operator::{Operator, Signal, http_get};

@@ -14,7 +14,7 @@ use crate::plan::Request;
 use crate::problem::{FieldPath, Problem};
 use crate::resources::{Resource, Resources};
 
-const QUEUE: &Kind = &Kind::new("scheduling.volcano.sh/v1beta1", "Queue", "queues");
+const QUEUE: &Kind = &Kind::cluster_wide("scheduling.volcano.sh/v1beta1", "Queue", "queues");
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Queue {

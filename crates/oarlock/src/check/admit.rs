@@ -12,7 +12,7 @@ use oarlock_core::{FieldPath, Problem};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::hints;
+use super::{SHOWN_PER_FILE, hints};
 use crate::manifest::{Content, Node};
 
 static POD_TEMPLATE: LazyLock<Value> = LazyLock::new(structural::<PodTemplateSpec>);
@@ -105,6 +105,8 @@ impl Walk {
                 Some(_) if field.is_null() => None,
                 Some(known) => self.value(field, known, &path.key(name)),
                 None if schema["x-kubernetes-preserve-unknown-fields"] == true => Some(field.to_json()),
+                // Looking for what was meant is slow, and would be for findings that are not shown.
+                None if self.problems.len() > SHOWN_PER_FILE => self.unknown(field, name, &Value::Null, path),
                 None => {
                     misspelt.extend(hints::closest_field(name, schema));
                     self.unknown(field, name, schema, path)

@@ -29,7 +29,7 @@ pub fn for_unknown(name: &str, parent: &Value) -> String {
     match closest_field(name, parent) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None if !holders.is_empty() => format!("move it under {}", holders.join(" or ")),
-        None if known.len() <= 12 => format!("remove it, or use one of: {}", known.join(", ")),
+        None if (1..=12).contains(&known.len()) => format!("remove it, or use one of: {}", known.join(", ")),
         None => "remove it, or check its indentation".to_owned(),
     }
 }
@@ -50,7 +50,7 @@ pub fn for_enum(word: &str, allowed: &[Value]) -> String {
 }
 
 fn choices(allowed: &[Value]) -> String {
-    allowed.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")
+    allowed.iter().filter(|choice| *choice != "").map(Value::to_string).collect::<Vec<_>>().join(", ")
 }
 
 pub fn type_name(schema: &Value) -> &'static str {

@@ -74,6 +74,15 @@ fn faults_give_their_line() {
 }
 
 #[test]
+fn slips_from_copying_are_named() {
+    let cases = [("```yaml\na: 1", "Markdown"), ("a:\u{a0}1\nb: 2", "no-break"), ("// c\n{\n\"a\": 1}", "`//`")];
+    for (text, hint) in cases {
+        let faults = Manifests::parse(text).faults;
+        assert!(faults[0].hint.contains(hint), "{faults:?}");
+    }
+}
+
+#[test]
 fn text_is_utf_8_or_marked_utf_16() {
     for bytes in [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\x00", b"\xfe\xff\x00\xe9"] {
         assert_eq!(decode(bytes).unwrap(), "é");

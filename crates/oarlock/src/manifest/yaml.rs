@@ -25,7 +25,7 @@ impl Reader {
     pub fn read(&mut self, text: &str, lines_before: usize) {
         let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
         let parser = Parser::new_from_str_with_options(text, options);
-        let mut stream = Stream { parser, lines_before, anchors: HashMap::new(), reader: self };
+        let mut stream = Stream { text, parser, lines_before, anchors: HashMap::new(), reader: self };
         if let Err(fault) = stream.documents() {
             self.faults.push(fault);
         }
@@ -70,6 +70,7 @@ fn within_depth(line: usize, depth: usize) -> Result<(), Fault> {
 }
 
 struct Stream<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     lines_before: usize,
     anchors: HashMap<usize, Node>,
@@ -84,7 +85,7 @@ impl<'a> Stream<'a> {
             Some(Err(error)) => Err(Fault::at(
                 self.lines_before + error.marker().line(),
                 format!("this is not valid YAML: {}, at column {}", error.info(), error.marker().col() + 1),
-                "indent with spaces, and quote a value that holds `: ` or starts with a sign such as `*` or `@`",
+                syntax_hint(self.text, error.marker().line()),
             )),
         }
     }
@@ -157,6 +158,20 @@ impl<'a> Stream<'a> {
         }
         Ok(fields)
     }
+}
+
+/// The parser notices many slips only a line or two later.
+fn syntax_hint(text: &str, line: usize) -> &'static str {
+    let slips = [
+        ("```", "remove the Markdown fence around it"),
+        ("\u{a0}", "replace the no-break space (U+00A0) here or just above with a plain one"),
+        ("{{", "if `{{ … }}` belongs to a template, fill it in first; otherwise put the value in quotes"),
+        (" // ", "remove the `//` comment"),
+    ];
+    let near: Vec<_> = text.lines().take(line).skip(line.saturating_sub(3)).map(|line| format!(" {line}")).collect();
+    let slip = slips.into_iter().find(|(sign, _)| near.iter().any(|line| line.contains(sign)));
+    let usual = "indent with spaces, and quote a value that holds `: ` or starts with a sign such as `*` or `@`";
+    slip.map_or(usual, |(_, hint)| hint)
 }
 
 fn merge(fields: &mut BTreeMap<String, Node>, source: Node, line: usize) -> Result<(), Fault> {

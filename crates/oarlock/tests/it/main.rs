@@ -1,4 +1,11 @@
 //! The `oarlock` binary, tested from outside.
 
 mod airflow;
+mod crds;
+mod offline;
 mod pods;
+mod runtime;
+mod spark;
+mod stage;
+
+const OARLOCK: &str = env!("CARGO_BIN_EXE_oarlock");

@@ -2,7 +2,9 @@
 
 use oarlock_core::names::{is_dns_1035_label, is_label_value};
 use oarlock_core::object::{items, text};
+use oarlock_core::patch;
 use oarlock_core::{FieldPath, Object, Problem};
+use serde_json::json;
 
 use super::spec::container_index;
 use super::{ConnectSpec, NAME_LIMIT, SparkConnect, conf};
@@ -122,6 +124,17 @@ fn server(spec: &ConnectSpec, namespace: &str, problems: &mut Vec<Problem>) {
     if !home.is_empty() && home != namespace {
         let fault = Fault::new("has no effect, since the Service stays with its server", "remove it");
         problems.push(fault.warning(field("metadata.namespace"), home));
+    }
+    let mut idle = oarlock_core::json::encode(&**service);
+    let used = json!({"name": null, "namespace": null, "labels": null, "annotations": null, "finalizers": null});
+    patch::apply(&mut idle, &json!({"metadata": used}));
+    let mut idle_fields: Vec<_> =
+        idle["metadata"].as_object().into_iter().flatten().map(|(name, _)| format!("metadata.{name}")).collect();
+    for (name, usual) in [("apiVersion", "v1"), ("kind", "Service"), ("status", "")] {
+        idle_fields.extend(idle.get(name).filter(|value| *value != usual).map(|_| name.to_owned()));
+    }
+    for name in idle_fields {
+        problems.push(Problem::warning(field(&name), "has no effect, since it is not the user's to set", "remove it"));
     }
     if !items(&service["spec"]["ports"]).is_empty() {
         let hint = "remove it, and make a Service of your own for other ports";

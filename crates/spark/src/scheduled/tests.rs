@@ -265,7 +265,7 @@ fn refusals_name_the_field() {
         (json!({"spec": {"concurrencyPolicy": "forbid"}}), "spec.concurrencyPolicy"),
         (json!({"spec": {"failedRunHistoryLimit": -1}}), "spec.failedRunHistoryLimit"),
         (json!({"spec": {"template": {"driver": {"memory": "1.5g"}}}}), "spec.template.driver.memory"),
-        (json!({"metadata": {"name": "a.b"}}), "metadata.name"),
+        (json!({"metadata": {"name": "a b"}}), "metadata.name"),
     ];
     for (changes, field) in cases {
         let problems = validate(&Object::decode(&with(fresh(), changes)).unwrap(), &Settings::default());

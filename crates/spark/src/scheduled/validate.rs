@@ -3,7 +3,7 @@
 use oarlock_core::cron::{self, CronError, Schedule, TimeZone};
 use oarlock_core::names::is_dns_1035_label;
 use oarlock_core::problem::Segment;
-use oarlock_core::{FieldPath, Object, Problem, Timestamp};
+use oarlock_core::{Object, Problem, Timestamp};
 
 use super::{NAME_LABEL, Precision, ScheduleSpec, ScheduledSparkApplication, run};
 use crate::application;
@@ -57,14 +57,14 @@ pub(super) fn schedule(spec: &ScheduleSpec, local: &TimeZone) -> Result<Schedule
 fn of_a_run(scheduled: &Object<ScheduledSparkApplication>, settings: &Settings) -> Vec<Problem> {
     // Every tick for centuries gives a name of this length.
     let tick = Timestamp::constant(2_000_000_000, 0);
-    let run = run::manifest(scheduled, &run::name(&scheduled.meta.key.name, tick, Precision::Nanos), tick);
+    // A fault in the schedule's name is reported once, not again for each place that a run would repeat it.
+    let name = Some(&*scheduled.meta.key.name).filter(|name| is_dns_1035_label(name)).unwrap_or("run");
+    let mut run = run::manifest(scheduled, &run::name(name, tick, Precision::Nanos), tick);
+    run.body["metadata"]["labels"][NAME_LABEL] = name.into();
     let mut problems = match Object::decode(&run.body) {
         Ok(run) => application::validate(&run, settings),
         Err(why) => vec![Problem::error("spec", format!("can't be read: {why}"), "correct it")],
     };
-    // A fault in the schedule's name is reported once, not again for the run's name and label.
-    let repeats = [FieldPath::from("metadata.name"), FieldPath::from("metadata.labels").key(NAME_LABEL)];
-    problems.retain(|problem| !repeats.contains(&problem.field));
     for Problem { field, .. } in &mut problems {
         if matches!(field.0.first(), Some(Segment::Key(key)) if key == "spec") {
             field.0.insert(1, Segment::Key("template".to_owned()));

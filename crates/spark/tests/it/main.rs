@@ -1,6 +1,8 @@
 //! The Spark planners, tested through their public interface.
 
 mod built;
+mod extremes;
+mod fields;
 mod fingerprint;
 mod gangs;
 mod launcher;

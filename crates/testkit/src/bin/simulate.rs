@@ -9,7 +9,7 @@ use oarlock_testkit::scenario::ALL;
 use oarlock_testkit::sim::{Failure, Simulation};
 
 /// How many seeds pass between two lines of progress.
-const BATCH: u64 = 10_000;
+const BATCH: u64 = 5_000;
 
 /// Runs the operator's logic against a misbehaving server, once for each seed.
 #[derive(Parser)]
@@ -18,7 +18,7 @@ struct Options {
     /// Only this scenario [default: each in turn]
     #[arg(long, value_parser = PossibleValuesParser::new(ALL.iter().map(|simulation| simulation.name)))]
     scenario: Option<String>,
-    /// How many seeds for each scenario
+    /// How many seeds, shared among the scenarios
     #[arg(long, default_value_t = 100_000)]
     seeds: u64,
     /// The first seed
@@ -29,11 +29,11 @@ struct Options {
     replay: Option<u64>,
 }
 
-fn simulate(simulation: &Simulation, options: &Options) -> Result<(), Failure> {
+fn simulate(simulation: &Simulation, seeds: u64, options: &Options) -> Result<(), Failure> {
     if let Some(seed) = options.replay {
         return simulation.run(seed, true).map(drop);
     }
-    let (start, end) = (Instant::now(), options.from.saturating_add(options.seeds));
+    let (start, end) = (Instant::now(), options.from.saturating_add(seeds));
     for first in (options.from..end).step_by(BATCH as usize) {
         let last = end.min(first.saturating_add(BATCH));
         simulation.sweep(first..last)?;
@@ -44,9 +44,10 @@ fn simulate(simulation: &Simulation, options: &Options) -> Result<(), Failure> {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let mut chosen =
-        ALL.iter().filter(|simulation| options.scenario.as_ref().is_none_or(|name| name == simulation.name));
-    match chosen.try_for_each(|simulation| simulate(simulation, &options)) {
+    let chosen: Vec<_> =
+        ALL.iter().filter(|simulation| options.scenario.as_ref().is_none_or(|name| name == simulation.name)).collect();
+    let each = options.seeds.div_ceil(chosen.len() as u64);
+    match chosen.into_iter().try_for_each(|simulation| simulate(simulation, each, &options)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             eprintln!("{failure}");

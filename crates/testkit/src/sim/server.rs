@@ -99,6 +99,12 @@ impl Server {
             .collect()
     }
 
+    /// The object that the first owner reference names.
+    pub fn owner(&self, object: &Value) -> Option<&Arc<Value>> {
+        let uid = &object["metadata"]["ownerReferences"][0]["uid"];
+        self.objects.values().find(|found| found["metadata"]["uid"] == *uid)
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = (&Ref, &Arc<Value>)> {
         self.objects.iter()
     }

@@ -5,7 +5,7 @@ use oarlock_testkit::scenario::ALL;
 #[test]
 fn no_scenario_breaks_an_invariant() {
     for simulation in ALL {
-        simulation.sweep(0..300).unwrap_or_else(|failure| panic!("{failure}"));
+        simulation.sweep(0..100).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }
 

@@ -1,8 +1,6 @@
 //! Airflow's own `SparkKubernetesOperator`, unchanged, against Oarlock.
 
-use std::path::Path;
-
-use oarlock_testkit::{checkout, kind, lab};
+use oarlock_testkit::{checkout, installed, kind};
 use serde_json::json;
 
 use crate::pods::Rig;
@@ -11,9 +9,6 @@ use crate::pods::Rig;
 #[ignore = "installs Airflow"]
 fn runs_a_task_to_success_and_reports_a_failing_one() {
     let Some(rig) = Rig::start("airflow", &[]) else { return };
-    let installed = lab("install").arg("airflow").output().unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    let programs = String::from_utf8(installed.stdout).unwrap();
 
     let applications = json!({
         "good": rig.python_app("good", "print('the good driver', 'speaks')", json!({})),
@@ -22,7 +17,7 @@ fn runs_a_task_to_success_and_reports_a_failing_one() {
     let kubeconfig = rig.namespace.kubeconfig();
     let connection = json!({"conn_type": "kubernetes", "extra": {"kube_config_path": kubeconfig}});
     let dags = checkout().join("crates/oarlock/tests/it/airflow");
-    let output = (rig.cluster.command(Path::new(programs.trim()).join("python")).arg(dags.join("dag.py")))
+    let output = (rig.cluster.command(installed("airflow").join("python")).arg(dags.join("dag.py")))
         .env("AIRFLOW_HOME", kubeconfig.with_file_name("airflow"))
         .env("AIRFLOW__CORE__DAGS_FOLDER", dags)
         .env("AIRFLOW__CORE__LOAD_EXAMPLES", "false")

@@ -1,9 +1,12 @@
 //! Real Spark in real pods. JVMs are slow, so each application proves several things.
 
+mod connect;
 mod example;
 mod failures;
 mod features;
 mod launcher;
+mod recorded;
+mod schedule;
 mod sidecars;
 
 use std::fs;
@@ -11,7 +14,7 @@ use std::fs;
 use oarlock_testkit::{Cluster, Namespace, Operator, checkout, kind};
 use serde_json::{Value, json};
 
-const OARLOCK: &str = env!("CARGO_BIN_EXE_oarlock");
+use crate::OARLOCK;
 const SPARK: &str = "4.0.4";
 const DRIVER_CONTAINER: &str = "spark-kubernetes-driver";
 

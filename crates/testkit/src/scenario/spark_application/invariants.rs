@@ -58,11 +58,6 @@ fn count(application: &Value, field: &str) -> u64 {
     application["status"][field].as_u64().unwrap_or(0)
 }
 
-fn owner<'a>(object: &Value, server: &'a Server) -> Option<&'a Value> {
-    let uid = &object["metadata"]["ownerReferences"][0]["uid"];
-    server.objects().map(|(_, found)| &**found).find(|found| found["metadata"]["uid"] == *uid)
-}
-
 impl Ledger {
     pub fn new(cap: Option<usize>) -> Self {
         Self { submissions: BTreeMap::new(), wishes: BTreeMap::new(), cap }
@@ -92,7 +87,7 @@ impl Ledger {
     fn check_child(&mut self, Change { target, old, new, author, .. }: &Change, server: &Server) -> Verdict {
         let object = new.as_ref().or(old.as_ref()).expect("a change has a side");
         let id = label(object, SUBMISSION_ID);
-        let is_wanted = owner(object, server).is_some_and(|app| is_active(app) && app["status"]["submissionID"] == id);
+        let is_wanted = server.owner(object).is_some_and(|app| is_active(app) && app["status"]["submissionID"] == id);
         let is_deleted = new.as_ref().is_none_or(|new| kubelet::is_terminating(new));
         ensure!(
             !(is_wanted && is_deleted && *author != Author::Others),
@@ -113,7 +108,7 @@ impl Ledger {
         let maps = items(&object["spec"]["volumes"]).iter().filter_map(|volume| volume["configMap"]["name"].as_str());
         let mut missing =
             maps.filter(|name| server.get(&Ref { kind: kind::CONFIG_MAP, key: target.key.sibling(name) }).is_none());
-        let is_excused = submission.was_late || owner(object, server).is_none();
+        let is_excused = submission.was_late || server.owner(object).is_none();
         ensure!(is_excused || missing.next().is_none(), "{target} was created before its ConfigMaps");
         Ok(())
     }
@@ -204,7 +199,7 @@ impl Ledger {
                 );
                 continue;
             }
-            let application = owner(object, server).ok_or_else(|| format!("{target} outlives its application"))?;
+            let application = server.owner(object).ok_or_else(|| format!("{target} outlives its application"))?;
             let is_of_last_run =
                 is_terminal(application) && application["status"]["submissionID"] == label(object, SUBMISSION_ID);
             let driver =

@@ -15,9 +15,9 @@ use oarlock_spark::spec::SPARK_APPLICATION;
 use serde_json::{Value, json};
 
 use self::invariants::Ledger;
+use super::{NAMESPACE, label};
 use crate::sim::{Change, Scenario, Server, TURMOIL, Verdict, kubelet};
 
-const NAMESPACE: &str = "jobs";
 const NAMES: [&str; 2] = ["a", "b"];
 
 pub struct Applications {
@@ -26,10 +26,6 @@ pub struct Applications {
     edits: u32,
     /// Pods whose kubelet will never be heard from again.
     stranded: BTreeSet<String>,
-}
-
-fn label<'a>(object: &'a Value, name: &str) -> &'a str {
-    text(&object["metadata"]["labels"][name])
 }
 
 fn application(name: &str, edit: u32, rng: &mut Rng) -> Manifest {
