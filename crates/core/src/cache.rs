@@ -74,6 +74,11 @@ impl dyn Stored {
     }
 }
 
+/// `None` for an object that could not be decoded, which then counts as absent.
+pub fn typed<R: Record>(stored: &Arc<dyn Stored>) -> Option<Arc<Object<R>>> {
+    (stored.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+}
+
 /// Stands in for a record that could not be read, and says why.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Undecodable(pub String);

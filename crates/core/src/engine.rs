@@ -3,6 +3,7 @@
 //! **Invariant:** an engine's state follows from what it was told. It has no client, clock or randomness, and the
 //! runtime builds a new one from the cache for each term, so it must be able to lose everything at any moment.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,6 +56,30 @@ pub struct Turn<'a> {
 /// The engine's own name for an order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub u64);
+
+/// What each of an engine's open orders is for.
+pub struct Tickets<P> {
+    issued: u64,
+    open: BTreeMap<Ticket, P>,
+}
+
+impl<P> Default for Tickets<P> {
+    fn default() -> Self {
+        Self { issued: 0, open: BTreeMap::new() }
+    }
+}
+
+impl<P> Tickets<P> {
+    pub fn issue(&mut self, purpose: P) -> Ticket {
+        self.issued += 1;
+        self.open.insert(Ticket(self.issued), purpose);
+        Ticket(self.issued)
+    }
+
+    pub fn redeem(&mut self, ticket: Ticket) -> Option<P> {
+        self.open.remove(&ticket)
+    }
+}
 
 /// A question for something other than the API server. The binary knows how to put it.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,10 +5,13 @@ mod group;
 mod queue;
 
 pub use self::draft::GroupDraft;
-pub use self::group::{GroupCondition, GroupPhase, GroupStatus, PodGroup, SubGroupPolicy};
+pub use self::group::{GroupCondition, GroupPhase, GroupStatus, NetworkTopology, PodGroup, SubGroupPolicy};
 pub use self::queue::{Queue, QueueState, QueueStatus};
+use crate::names::is_qualified_name;
 use crate::problem::{FieldPath, Problem};
-use crate::resources::Resources;
+use crate::resources::{Resource, Resources};
+use crate::time::{after, positive_duration};
+use crate::{Meta, Timestamp};
 
 /// The `schedulerName`s that Oarlock answers to.
 pub const SCHEDULER_NAMES: [&str; 2] = [VOLCANO, OARLOCK];
@@ -35,6 +38,45 @@ pub const AUTOMATIC_LABEL: &str = "oarlock.dev/automatic";
 pub const DRAWS_ON_ANNOTATION: &str = "oarlock.dev/draws-on";
 /// On a queue: `Open` or `Closed`. The scheduler carries it into the status, of which it is the one writer.
 pub const STATE_ANNOTATION: &str = "oarlock.dev/state";
+
+/// On a queue: Oarlock serves it even while Volcano's scheduler is live.
+pub const OWN_QUEUE_LABEL: &str = "oarlock.dev/scheduler";
+/// On a Spark driver in client mode, or on its Job: what to hold for it and its executors together.
+pub const SIZE_ANNOTATION: &str = "oarlock.dev/min-resources";
+/// On a workload: how long its start may be put off, for a time when the grid is cleaner.
+pub const START_WITHIN_ANNOTATION: &str = "oarlock.dev/start-within";
+pub const RUNTIME_ANNOTATION: &str = "oarlock.dev/expected-runtime";
+/// On a group: the start that was planned for it, and why.
+pub const START_AT_ANNOTATION: &str = "oarlock.dev/start-at";
+pub const START_REASON_ANNOTATION: &str = "oarlock.dev/start-reason";
+
+/// Whether an annotation of a workload is copied to the group that is made for it.
+pub fn passes_to_group(annotation: &str) -> bool {
+    annotation.starts_with("volcano.sh/")
+        || [START_WITHIN_ANNOTATION, RUNTIME_ANNOTATION, "sla-waiting-time"].contains(&annotation)
+}
+
+/// The latest start of a group that may be put off.
+pub fn start_deadline(group: &Meta) -> Option<Timestamp> {
+    Some(after(group.created, positive_duration(group.annotation(START_WITHIN_ANNOTATION)?).ok()?))
+}
+
+/// Reads the value of [`SIZE_ANNOTATION`].
+///
+/// # Errors
+/// If it is not of the form `cpu=4,memory=16Gi`.
+pub fn declared_size(text: &str) -> Result<Resources, Problem> {
+    let amount = |pair: &str| {
+        let (name, quantity) = pair.split_once('=')?;
+        let resource = Resource::named(Some(name.trim()).filter(|name| is_qualified_name(name))?);
+        let amount = resource.amount(quantity.trim().parse().ok()?);
+        Some((resource, amount))
+    };
+    text.split(',').map(amount).collect::<Option<_>>().ok_or_else(|| {
+        let field = FieldPath::from("metadata.annotations").key(SIZE_ANNOTATION);
+        Problem::error(field, format!("is {text:?}, which is no size"), "write amounts such as \"cpu=4,memory=16Gi\"")
+    })
+}
 
 /// A count that the schema keeps from being negative, or 0.
 fn count(value: &serde_json::Value) -> u32 {

@@ -131,6 +131,16 @@ impl Request {
         Self::on(crate::kind::POD, pod, Verb::Evict { uid: pod.uid.clone() })
     }
 
+    /// Moves a patch to the version that is cached. An engine is not told of a change to nothing but the version.
+    #[must_use]
+    pub fn at_version_in(mut self, view: &crate::View) -> Self {
+        if let (Verb::Patch(patch) | Verb::PatchStatus(patch), Some(cached)) = (&mut self.verb, view.meta(&self.target))
+        {
+            patch["metadata"]["resourceVersion"] = cached.version.to_string().into();
+        }
+        self
+    }
+
     fn on(kind: &'static Kind, object: &Meta, verb: Verb) -> Self {
         Self { target: Ref { kind, key: object.key.clone() }, verb }
     }

@@ -122,12 +122,38 @@ impl Crd {
                 }],
             },
         });
+        if self.short_names.is_empty() {
+            crd["spec"]["names"].as_object_mut().map(|names| names.remove("shortNames"));
+        }
         // The server refuses a CRD in one of these groups without this annotation.
         if kind.group().ends_with(".k8s.io") {
             crd["metadata"]["annotations"] =
                 json!({"api-approved.kubernetes.io": "unapproved, a compatible implementation of this group's API"});
         }
         crd
+    }
+}
+
+/// For a kind whose objects need no `spec`.
+pub fn with_optional_spec(mut crd: Value) -> Value {
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].as_object_mut().map(|root| root.remove("required"));
+    crd
+}
+
+/// The schema of a map of quantities, such as `{cpu: 2, memory: 4Gi}`.
+pub struct Amounts;
+
+impl JsonSchema for Amounts {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Amounts".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "object", "additionalProperties": {INT_OR_STRING: true, "pattern": QUANTITY_PATTERN}})
     }
 }
 

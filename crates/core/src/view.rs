@@ -127,6 +127,11 @@ impl<'a> View<'a> {
         self.lookup(&Ref { kind: R::KIND, key: key.clone() })?.downcast()
     }
 
+    /// The cache's own copy, for an engine to keep.
+    pub fn shared<R: Record>(&self, key: &Key) -> Option<Arc<Object<R>>> {
+        crate::cache::typed(self.cache.get(R::KIND, key)?)
+    }
+
     /// As [`get`](Self::get), for an object of any watched kind.
     pub fn meta(&self, target: &Ref) -> Option<&'a Meta> {
         self.lookup(target).map(Stored::meta)

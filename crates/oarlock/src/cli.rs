@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use oarlock_core::names::is_dns_label;
 
-use crate::{check, operator, output, render, spark_settings, workloads};
+use crate::{check, crds, operator, output, render, spark_settings, workloads};
 
 /// Runs data and batch workloads on Kubernetes.
 #[derive(Parser)]
@@ -41,7 +41,11 @@ pub fn namespace(name: &str) -> Result<String, &'static str> {
 #[derive(Subcommand)]
 enum Command {
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
-    Crds,
+    Crds {
+        /// With `delegate`, the other scheduler's CRDs are left out
+        #[arg(long, value_name = "MODE", default_value = "own")]
+        scheduling: crds::Scheduling,
+    },
     /// Report every error and warning in manifests, without a cluster
     Check {
         /// YAML or JSON; `-` is standard input
@@ -67,7 +71,9 @@ enum Command {
 fn run(Cli { cluster, command }: Cli) -> anyhow::Result<ExitCode> {
     let namespace = cluster.namespace.as_deref();
     match command {
-        Command::Crds => output::print(&output::yaml_documents(&oarlock_spark::crds())).map(|()| ExitCode::SUCCESS),
+        Command::Crds { scheduling } => {
+            output::print(&output::yaml_documents(&crds::all(scheduling))).map(|()| ExitCode::SUCCESS)
+        }
         Command::Check { files, spark } => check::run(&files, namespace, &workloads::all(&spark.settings()?)),
         Command::Render { file, output, spark } => {
             render::run(&file, output, namespace, &workloads::all(&spark.settings()?))

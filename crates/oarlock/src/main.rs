@@ -2,6 +2,7 @@
 
 mod check;
 mod cli;
+mod crds;
 mod manifest;
 mod operator;
 mod output;

@@ -2,6 +2,7 @@
 
 mod election;
 mod logging;
+mod scheduler;
 mod spark;
 
 use std::net::SocketAddr;
@@ -19,6 +20,7 @@ use crate::cli::{self, Cluster};
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Domain {
     Spark,
+    Scheduler,
 }
 
 #[derive(Args)]
@@ -51,6 +53,8 @@ pub struct Flags {
     election: election::Flags,
     #[command(flatten)]
     spark: spark::Flags,
+    #[command(flatten)]
+    scheduler: scheduler::Flags,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -86,6 +90,7 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
     for domain in Domain::value_variants().iter().filter(is_wanted) {
         controllers.extend(match domain {
             Domain::Spark => flags.spark.controllers()?,
+            Domain::Scheduler => flags.scheduler.controllers(false)?,
         });
     }
     let config = Config {

@@ -1,6 +1,7 @@
 //! The kinds that the offline commands know. A new kind is one more line in [`all`].
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use oarlock_core::gang::{PodGroup, Queue};
 use oarlock_core::{FieldPath, Kind, Object, Planner, Problem, Record, schema};
 use oarlock_spark::application::{self, ApplicationPlanner};
 use oarlock_spark::connect::{self, ConnectPlanner};
@@ -34,6 +35,8 @@ pub fn all(settings: &Settings) -> Vec<Workload> {
             SchedulePlanner::new(settings, scheduled::Options::default())
         }),
         Workload::new(&connect::crd(), settings, |connect, _| connect::validate(connect), ConnectPlanner::new),
+        Workload::passive::<PodGroup>(&oarlock_scheduler::group_crd(), |group| group.record.problems.clone()),
+        Workload::passive::<Queue>(&oarlock_scheduler::queue_crd(), |queue| queue.record.problems.clone()),
     ]
 }
 
@@ -44,22 +47,30 @@ impl Workload {
         validate: fn(&Object<P::Subject>, &Settings) -> Vec<Problem>,
         planner: fn(Settings) -> P,
     ) -> Self {
+        let (for_validate, for_render) = (settings.clone(), settings.clone());
+        Self {
+            render: Box::new(move |object| first_attempt(planner(for_render.clone()), object)),
+            ..Self::passive(crd, move |object| validate(object, &for_validate))
+        }
+    }
+
+    /// A kind that creates nothing.
+    fn passive<R: Record>(crd: &Value, validate: impl Fn(&Object<R>) -> Vec<Problem> + 'static) -> Self {
         let mut schema = schema::of_objects(crd).clone();
         // The server knows the metadata by itself, and ignores a manifest's status.
         schema["properties"]["metadata"] = schema::structural::<ObjectMeta>();
         schema["properties"]["metadata"]["properties"]["managedFields"] = unchecked();
         schema["properties"]["status"] = unchecked();
-        let (for_validate, for_render) = (settings.clone(), settings.clone());
         Self {
-            kind: P::Subject::KIND,
+            kind: R::KIND,
             schema,
             validate: Box::new(move |object| match Object::decode(object) {
-                Ok(object) => validate(&object, &for_validate),
+                Ok(object) => validate(&object),
                 Err(why) => {
                     vec![Problem::error(FieldPath::from("spec"), format!("can't be read: {why}"), "correct it")]
                 }
             }),
-            render: Box::new(move |object| first_attempt(planner(for_render.clone()), object)),
+            render: Box::new(|_| Ok(Vec::new())),
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct PodGroup {
     pub min_resources: Resources,
     pub sub_groups: Vec<SubGroupPolicy>,
     pub is_preemptable: bool,
+    /// `sla-waiting-time`.
+    pub waiting_time: Option<jiff::SignedDuration>,
     /// With an error here, the group's pods wait.
     pub problems: Vec<Problem>,
     pub status: GroupStatus,
@@ -39,6 +41,16 @@ pub struct SubGroupPolicy {
     pub size: u32,
     /// How many subgroups belong to the group's minimum.
     pub min_count: u32,
+}
+
+/// Needs HyperNodes, which Oarlock does not read. With the mode hard the pods wait, and soft has no effect.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkTopology {
+    #[schemars(extend("enum" = ["hard", "soft"], "default" = "hard"))]
+    pub mode: Option<String>,
+    pub highest_tier_allowed: Option<i64>,
+    pub highest_tier_name: Option<String>,
 }
 
 /// What the scheduler has done with the group.
@@ -133,6 +145,7 @@ impl Record for PodGroup {
             min_resources,
             sub_groups: policies.iter().map(SubGroupPolicy::decode).collect(),
             is_preemptable: mark.is_none_or(|word| ["1", "t", "T", "true", "True", "TRUE"].contains(&text(word))),
+            waiting_time: crate::time::positive_duration(text(&metadata["annotations"]["sla-waiting-time"])).ok(),
             problems,
             status: GroupStatus::deserialize(&group["status"]).unwrap_or_default(),
         })

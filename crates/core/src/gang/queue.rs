@@ -51,6 +51,10 @@ pub struct QueueStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<QueueState>,
     pub allocated: BTreeMap<String, Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reserved: BTreeMap<String, Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub deserved: BTreeMap<String, Value>,
     pub pending: u32,
     pub inqueue: u32,
     pub running: u32,
@@ -68,17 +72,12 @@ impl QueueStatus {
 }
 
 impl Queue {
-    /// What the commands `OpenQueue` and `CloseQueue` come to.
-    pub fn set_open(queue: &Meta, is_open: bool) -> Request {
-        let state = if is_open { "Open" } else { "Closed" };
-        Request::patch(QUEUE, queue, json!({"metadata": {"annotations": {STATE_ANNOTATION: state}}}))
+    /// The root, as it is when no object describes it.
+    pub fn root() -> Self {
+        Self::read(&json!({"metadata": {"name": ROOT_QUEUE}}))
     }
-}
 
-impl Record for Queue {
-    const KIND: &'static Kind = QUEUE;
-
-    fn decode(queue: &Value) -> Result<Self, String> {
+    fn read(queue: &Value) -> Self {
         let (spec, mut problems) = (&queue["spec"], Vec::new());
         let is_root = queue["metadata"]["name"] == ROOT_QUEUE;
         let mut capability = amounts(&spec["capability"], "spec.capability", &mut problems);
@@ -90,7 +89,7 @@ impl Record for Queue {
         problems.extend(above(&guarantee, "spec.guarantee.resource", &deserved, "deserved"));
         problems.extend(unsupported(spec));
         let status = QueueStatus::deserialize(&queue["status"]).unwrap_or_default();
-        Ok(Self {
+        Self {
             parent: (!is_root).then(|| given(&spec["parent"]).unwrap_or_else(|| ROOT_QUEUE.to_owned())),
             weight: count(&spec["weight"]).max(1),
             priority: count(&spec["priority"]),
@@ -103,7 +102,21 @@ impl Record for Queue {
             is_closed: is_closed(&queue["metadata"]["annotations"], &status, &mut problems) && !is_root,
             problems,
             status,
-        })
+        }
+    }
+
+    /// What the commands `OpenQueue` and `CloseQueue` come to.
+    pub fn set_open(queue: &Meta, is_open: bool) -> Request {
+        let state = if is_open { "Open" } else { "Closed" };
+        Request::patch(QUEUE, queue, json!({"metadata": {"annotations": {STATE_ANNOTATION: state}}}))
+    }
+}
+
+impl Record for Queue {
+    const KIND: &'static Kind = QUEUE;
+
+    fn decode(queue: &Value) -> Result<Self, String> {
+        Ok(Self::read(queue))
     }
 }
 

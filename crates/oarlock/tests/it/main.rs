@@ -1,10 +1,12 @@
 //! The `oarlock` binary, tested from outside.
 
 mod airflow;
+mod corpus;
 mod crds;
 mod offline;
 mod pods;
 mod runtime;
+mod scheduler;
 mod spark;
 mod stage;
 

@@ -1,5 +1,6 @@
 //! What the simulation runs: one scenario for each kind of workload.
 
+mod gangs;
 mod spark_application;
 mod spark_connect;
 mod spark_schedule;
@@ -14,6 +15,7 @@ pub const ALL: &[Simulation] = &[
     Simulation::of::<spark_application::Applications>("spark-application"),
     Simulation::of::<spark_schedule::Schedules>("spark-schedule"),
     Simulation::of::<spark_connect::Servers>("spark-connect"),
+    Simulation::of::<gangs::Gangs>("gangs"),
 ];
 
 const NAMESPACE: &str = "jobs";

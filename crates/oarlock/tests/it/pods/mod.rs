@@ -4,6 +4,7 @@ mod connect;
 mod example;
 mod failures;
 mod features;
+mod gangs;
 mod launcher;
 mod recorded;
 mod schedule;
