@@ -5,7 +5,9 @@ mod group;
 mod queue;
 
 pub use self::draft::GroupDraft;
-pub use self::group::{GroupCondition, GroupPhase, GroupStatus, NetworkTopology, PodGroup, SubGroupPolicy};
+pub use self::group::{
+    GroupCondition, GroupPhase, GroupStatus, NetworkTopology, PodGroup, SubGroupPolicy, topology_problem,
+};
 pub use self::queue::{Queue, QueueState, QueueStatus};
 use crate::names::is_qualified_name;
 use crate::problem::{FieldPath, Problem};

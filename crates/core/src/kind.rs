@@ -52,9 +52,11 @@ pub const HTTP_ROUTE: &Kind = &Kind::new("gateway.networking.k8s.io/v1", "HTTPRo
 pub const INGRESS: &Kind = &Kind::new("networking.k8s.io/v1", "Ingress", "ingresses");
 pub const LEASE: &Kind = &Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const NAMESPACE: &Kind = &Kind::cluster_wide("v1", "Namespace", "namespaces");
+pub const NETWORK_POLICY: &Kind = &Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 pub const POD: &Kind = &Kind::new("v1", "Pod", "pods");
 pub const PVC: &Kind = &Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const SCHEDULER_PLUGINS_POD_GROUP: &Kind = &Kind::new("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups");
+pub const SECRET: &Kind = &Kind::new("v1", "Secret", "secrets");
 pub const SERVICE: &Kind = &Kind::new("v1", "Service", "services");
 pub const VOLCANO_POD_GROUP: &Kind = &Kind::new("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups");
 

@@ -170,6 +170,7 @@ metadata_only! {
     HttpRoute = HTTP_ROUTE,
     Ingress = INGRESS,
     Namespace = NAMESPACE,
+    NetworkPolicy = NETWORK_POLICY,
     SchedulerPluginsPodGroup = SCHEDULER_PLUGINS_POD_GROUP,
 }
 

@@ -71,6 +71,12 @@ impl Watch {
         Self { labels: Some(Selector::equals(label, value)), ..self }
     }
 
+    /// Whatever its value is.
+    #[must_use]
+    pub fn with_label(self, label: &str) -> Self {
+        Self { labels: label.parse().ok(), ..self }
+    }
+
     #[must_use]
     pub fn with_fields(self, selector: &'static str) -> Self {
         Self { fields: Some(selector), ..self }

@@ -1,5 +1,6 @@
 //! What planners read of a pod, and what it says about why the pod waits or ended.
 
+pub mod edit;
 mod mounts;
 mod neighbours;
 mod node_rules;

@@ -5,12 +5,14 @@
 
 mod embedded;
 mod rules;
+mod values;
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 pub use self::embedded::Embedded;
 pub use self::rules::{refusal, requiring, scanning_refusal};
+pub use self::values::{Amounts, Time};
 use crate::kind::Kind;
 use crate::object::{items, text};
 
@@ -138,23 +140,6 @@ impl Crd {
 pub fn with_optional_spec(mut crd: Value) -> Value {
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].as_object_mut().map(|root| root.remove("required"));
     crd
-}
-
-/// The schema of a map of quantities, such as `{cpu: 2, memory: 4Gi}`.
-pub struct Amounts;
-
-impl JsonSchema for Amounts {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Amounts".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"type": "object", "additionalProperties": {INT_OR_STRING: true, "pattern": QUANTITY_PATTERN}})
-    }
 }
 
 /// The schema of the objects of a CRD that [`Crd::build`] made.

@@ -30,6 +30,17 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// For a condition.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            _ if self.is_quota() => "QuotaExceeded",
+            _ if self.is_denied() => "OperatorForbidden",
+            _ if self.is_name_taken() => "NameTaken",
+            _ if self.may_pass() => "ServerError",
+            _ => "Refused",
+        }
+    }
+
     /// A ResourceQuota is full, or has not counted its use yet. Either passes with time.
     pub fn is_quota(&self) -> bool {
         self.code == 403

@@ -1,6 +1,7 @@
 //! `oarlock operator`: flags in, controllers out.
 
 mod election;
+mod job;
 mod logging;
 mod scheduler;
 mod spark;
@@ -20,6 +21,7 @@ use crate::cli::{self, Cluster};
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Domain {
     Spark,
+    Job,
     Scheduler,
 }
 
@@ -55,6 +57,8 @@ pub struct Flags {
     spark: spark::Flags,
     #[command(flatten)]
     scheduler: scheduler::Flags,
+    #[command(flatten)]
+    job: job::Flags,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -90,6 +94,7 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
     for domain in Domain::value_variants().iter().filter(is_wanted) {
         controllers.extend(match domain {
             Domain::Spark => flags.spark.controllers()?,
+            Domain::Job => flags.job.controllers(&flags.spark.time_zone, &flags.scheduler.lookout()),
             Domain::Scheduler => flags.scheduler.controllers(false)?,
         });
     }

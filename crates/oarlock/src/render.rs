@@ -37,6 +37,8 @@ pub fn run(file: &Path, format: Format, namespace: Option<&str>, workloads: &Wor
         let subject = Ref { kind: workload.kind, key: Meta::of(object).key };
         items.extend((workload.render)(object).with_context(|| format!("cannot render {subject}"))?);
     }
+    // Nothing secret lies behind a key that is made here.
+    items.iter_mut().filter(|item| item["kind"] == "Secret").for_each(|secret| secret["stringData"] = json!({}));
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
     output::print(&match format {
         Format::Yaml => output::yaml_documents(&[list]),
@@ -89,5 +91,9 @@ fn stored(manifest: &Value, now: Timestamp) -> Value {
     let uid = names::uuid(&[&manifest["kind"].to_string(), &Meta::of(manifest).key.to_string()]);
     let added = json!({"uid": uid, "resourceVersion": "1", "creationTimestamp": now, "deletionTimestamp": null});
     patch::apply(&mut object["metadata"], &added);
+    // A Job makes its pods once a scheduler has admitted its group.
+    if manifest["kind"] == "PodGroup" {
+        object["status"] = json!({"phase": "Inqueue"});
+    }
     object
 }

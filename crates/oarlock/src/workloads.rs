@@ -1,8 +1,13 @@
 //! The kinds that the offline commands know. A new kind is one more line in [`all`].
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use oarlock_core::cron::TimeZone;
 use oarlock_core::gang::{PodGroup, Queue};
 use oarlock_core::{FieldPath, Kind, Object, Planner, Problem, Record, schema};
+use oarlock_job::command::{self, Command};
+use oarlock_job::cron::{self, CronPlanner};
+use oarlock_job::job::{self, JobPlanner};
+use oarlock_job::{flow, template};
 use oarlock_spark::application::{self, ApplicationPlanner};
 use oarlock_spark::connect::{self, ConnectPlanner};
 use oarlock_spark::scheduled::{self, SchedulePlanner};
@@ -35,6 +40,16 @@ pub fn all(settings: &Settings) -> Vec<Workload> {
             SchedulePlanner::new(settings, scheduled::Options::default())
         }),
         Workload::new(&connect::crd(), settings, |connect, _| connect::validate(connect), ConnectPlanner::new),
+        Workload::new(&job::crd(), settings, |job, _| job::validate(job), |_| JobPlanner),
+        Workload::new(
+            &cron::crd(),
+            settings,
+            |cron, _| cron::validate(cron),
+            |_| CronPlanner { time_zone: TimeZone::UTC },
+        ),
+        Workload::passive(&flow::crd(), flow::validate),
+        Workload::passive(&template::crd(), template::validate),
+        Workload::passive::<Command>(&command::crd(), |_| Vec::new()),
         Workload::passive::<PodGroup>(&oarlock_scheduler::group_crd(), |group| group.record.problems.clone()),
         Workload::passive::<Queue>(&oarlock_scheduler::queue_crd(), |queue| queue.record.problems.clone()),
     ]

@@ -1,16 +1,14 @@
-//! Leaves a namespace to a live Kubeflow operator that covers it. Two operators would run every application twice.
+//! How to tell a live Kubeflow operator, and the namespaces that it covers.
 
 use oarlock_core::deployment::Deployment;
-pub use oarlock_core::deployment::Lookout;
-use oarlock_core::metric::Sample;
 use oarlock_core::object::Namespace;
+use oarlock_core::rival::Rival;
 use oarlock_core::selector::Selector;
-use oarlock_core::{Event, Index, Key, Object, Plan, Planner, View, Watch};
+use oarlock_core::{Index, Key, Object, View};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 const NAME: &str = "spark-operator";
 
-/// It checks the label too, since the watch is wider when another domain shares it.
 const LIVE: Index<Deployment> = Index::new("kubeflow", |Object { meta, record }| {
     let is_webhook = record.arguments.iter().any(|argument| argument == "webhook");
     (record.is_live && !is_webhook && meta.label(NAME_LABEL) == Some(NAME)).then(String::new)
@@ -30,53 +28,22 @@ fn covers(operator: &Deployment, namespace: &str, view: &View) -> bool {
     is_listed || selector.map_or(listed.is_empty(), is_selected)
 }
 
-/// A planner that stands back wherever Kubeflow's operator is at work.
-pub struct Yielding<P> {
-    pub planner: P,
-    pub lookout: Lookout,
-}
-
-impl<P> Yielding<P> {
-    fn rival<'a>(&self, namespace: &str, view: &View<'a>) -> Option<&'a Key> {
-        let mut believed = view.indexed(&LIVE, "").filter(|operator| self.lookout.believes(&operator.meta));
-        believed.find(|operator| covers(&operator.record, namespace, view)).map(|operator| &operator.meta.key)
-    }
-}
-
-impl<P: Planner> Planner for Yielding<P> {
-    type Subject = P::Subject;
-    const EVENT_SOURCE: &'static str = P::EVENT_SOURCE;
-
-    fn watches(&self) -> Vec<Watch> {
-        let mut watches = self.planner.watches();
-        if self.lookout != Lookout::Nowhere {
-            let operators = Watch::of::<Deployment>().labelled(NAME_LABEL, NAME);
-            watches.extend([operators.indexed(&LIVE).everywhere().optional(), Watch::of::<Namespace>().optional()]);
-        }
-        watches
-    }
-
-    fn plan(&self, subject: &Object<P::Subject>, view: &View) -> Plan {
-        let namespace = &subject.meta.key.namespace;
-        let Some(rival) = self.rival(namespace, view) else { return self.planner.plan(subject, view) };
-        let message = format!(
-            "Kubeflow's operator (Deployment {rival}) covers namespace {namespace}, so Oarlock leaves it alone; \
-             to hand over, scale that Deployment to 0 or take the namespace out of its --namespaces"
-        );
-        Plan { events: vec![Event::normal("LeftToKubeflow", message)], ..Plan::default() }
-    }
-
-    fn gauges(&self, subject: &Object<P::Subject>, view: &View) -> Vec<Sample> {
-        let is_ours = self.rival(&subject.meta.key.namespace, view).is_none();
-        if is_ours { self.planner.gauges(subject, view) } else { Vec::new() }
-    }
-}
+pub const KUBEFLOW: Rival = Rival {
+    label: (NAME_LABEL, NAME),
+    live: LIVE,
+    covers,
+    reason: "LeftToKubeflow",
+    name: "Kubeflow's operator",
+    remedy: "scale that Deployment to 0 or take the namespace out of its --namespaces",
+};
 
 #[cfg(test)]
 mod tests {
-    use oarlock_core::Timestamp;
+    use oarlock_core::deployment::Lookout;
     use oarlock_core::fixture::Fixture;
     use oarlock_core::object::ConfigMap;
+    use oarlock_core::rival::Yielding;
+    use oarlock_core::{Plan, Planner, Timestamp, Watch};
     use serde_json::json;
 
     use super::*;
@@ -98,7 +65,7 @@ mod tests {
 
     /// Whether namespace `jobs`, labelled `team=data`, is left to a Deployment in `kubeflow` with these arguments.
     fn yields(arguments: &str, replicas: u32, lookout: Lookout) -> bool {
-        let mut fixture = Fixture::new(Yielding { planner: Eager, lookout });
+        let mut fixture = Fixture::new(Yielding { planner: Eager, rival: KUBEFLOW, lookout });
         let metadata =
             json!({"namespace": "kubeflow", "name": "op", "labels": {"app.kubernetes.io/name": "spark-operator"}});
         let pod = json!({"containers": [{"args": arguments.split(' ').collect::<Vec<_>>()}]});

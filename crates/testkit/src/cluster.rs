@@ -77,6 +77,13 @@ impl Cluster {
         image
     }
 
+    /// Puts the image `mpi` or `torch` on the node, and returns its name.
+    #[track_caller]
+    pub fn job_image(&self, name: &str) -> String {
+        self.tier.once(name, || drop(output_of(self.lab("job-image").arg(name))));
+        format!("lab.local/{name}:bookworm")
+    }
+
     /// A command for one of the scripts in `lab/`, aimed at this cluster.
     pub fn lab(&self, script: &str) -> Command {
         let mut command = lab(script);

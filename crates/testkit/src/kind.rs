@@ -6,6 +6,7 @@ pub type Kind<'a> = (&'a str, &'a str);
 pub const CONFIG_MAP: Kind = ("v1", "ConfigMap");
 pub const CRD: Kind = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 pub const EVENT: Kind = ("v1", "Event");
+pub const JOB: Kind = ("batch.volcano.sh/v1alpha1", "Job");
 pub const LEASE: Kind = ("coordination.k8s.io/v1", "Lease");
 pub const NAMESPACE: Kind = ("v1", "Namespace");
 pub const NODE: Kind = ("v1", "Node");

@@ -169,7 +169,8 @@ fn is_requestable(resource: &Resource) -> bool {
     &**name == "ephemeral-storage" || name.starts_with("hugepages-") || (name.contains('/') && !is_quota_name)
 }
 
-fn topology_problem(holder: &Value, path: &FieldPath) -> Option<Problem> {
+/// About the `networkTopology` of `holder`, which lies at `path`.
+pub fn topology_problem(holder: &Value, path: &FieldPath) -> Option<Problem> {
     let topology = holder.get("networkTopology").filter(|topology| topology.is_object())?;
     let (field, hint) = (path.key("networkTopology"), "remove it, and use pod affinity on a node label");
     Some(if topology["mode"] == "soft" {

@@ -24,6 +24,8 @@ pub struct Scheduling {
     pub queue: Option<String>,
     /// The pod's role in its group's `minTaskMember`.
     pub task: Option<String>,
+    /// The `version` and `retryCount` that a Volcano Job had when it made the pod.
+    pub job_run: (u32, u32),
     pub shape: Shared<Shape>,
 }
 
@@ -45,6 +47,9 @@ impl Scheduling {
             group: given(&annotations["scheduling.k8s.io/group-name"]),
             queue: given(&annotations["scheduling.volcano.sh/queue-name"]),
             task: marked("volcano.sh/task-spec").and_then(given),
+            job_run: ["volcano.sh/job-version", "volcano.sh/job-retry-count"]
+                .map(|name| text(&annotations[name]).parse().unwrap_or(0))
+                .into(),
             shape: Shape::of(pod),
         }
     }

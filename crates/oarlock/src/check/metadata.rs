@@ -25,7 +25,7 @@ pub fn identify<'a>(object: &Node, workloads: &'a Workloads) -> Result<Option<&'
     match workloads.iter().find(|known| known.kind.name == kind) {
         Some(known) if known.kind.api_version == api_version => Ok(Some(known)),
         // Other projects have kinds of the same names.
-        Some(known) if !group.contains('.') || closest(group, [known.kind.group()]).is_some() => {
+        Some(known) if (!group.contains('.') && group != "batch") || closest(group, [known.kind.group()]).is_some() => {
             Err(wrong("apiVersion", format!("write `apiVersion: {}`", known.kind.api_version)))
         }
         None if !of_group.is_empty() => {

@@ -5,12 +5,14 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use oarlock_core::SignedDuration;
 use oarlock_core::cron::{self, TimeZone};
+use oarlock_core::deployment::Lookout;
+use oarlock_core::rival::Yielding;
 use oarlock_core::time::positive_duration;
 use oarlock_runtime::Controller;
 use oarlock_spark::application::limits::Limits;
 use oarlock_spark::application::{ApplicationPlanner, Brakes, Caps, MetricNaming, Options};
 use oarlock_spark::connect::ConnectPlanner;
-use oarlock_spark::kubeflow::{Lookout, Yielding};
+use oarlock_spark::kubeflow::KUBEFLOW;
 use oarlock_spark::scheduled::{self, Precision, SchedulePlanner};
 
 use crate::{cli, spark_settings};
@@ -51,7 +53,7 @@ pub struct Flags {
     max_tracked_executor_per_app: u16,
     /// The zone of schedules that name none
     #[arg(long, value_name = "ZONE", env = "TZ", default_value = "UTC", value_parser = time_zone)]
-    time_zone: TimeZone,
+    pub time_zone: TimeZone,
     /// The unit of the time in a scheduled run's name: nanos, micros, millis, seconds or minutes
     #[arg(long, value_name = "UNIT", default_value = "nanos")]
     scheduled_spark_application_timestamp_precision: Precision,
@@ -112,7 +114,7 @@ impl Flags {
     }
 
     fn yielding(&self, planner: impl oarlock_core::Planner) -> Controller {
-        Controller::new(Yielding { planner, lookout: self.lookout() })
+        Controller::new(Yielding { planner, rival: KUBEFLOW, lookout: self.lookout() })
     }
 
     pub fn controllers(&self) -> anyhow::Result<Vec<Controller>> {

@@ -30,6 +30,9 @@ fn narrowings(ours: &Value, theirs: &Value, at: &str, found: &mut Vec<String>) {
     if ours.is_null() {
         return note("missing".into());
     }
+    if ours["x-kubernetes-preserve-unknown-fields"] == true && ours["properties"].is_null() {
+        return;
+    }
     let (keeps_all, int_or_string) = ("x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string");
     for keyword in ["type", int_or_string].into_iter().filter(|keyword| ours[keyword] != theirs[keyword]) {
         note(format!("{keyword} is {}, not {}", ours[keyword], theirs[keyword]));

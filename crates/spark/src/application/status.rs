@@ -1,10 +1,10 @@
 //! The status: upstream's fields, and Oarlock's additions after them. Doc comments become the CRD's descriptions.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use oarlock_core::schema::Time;
 use oarlock_core::{Conditions, Timestamp};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -188,21 +188,4 @@ pub struct AttemptRecord {
 
 fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
-}
-
-/// The schema of a time. Go clients write `null` for one that is unset.
-struct Time;
-
-impl JsonSchema for Time {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "date-time", "nullable": true})
-    }
 }

@@ -16,16 +16,6 @@ use crate::{labels, validate};
 /// The wait after a quota refused a launcher's driver. Each try costs a JVM.
 const LAUNCHER_QUOTA_WAIT: SignedDuration = SignedDuration::from_secs(30);
 
-pub fn reason_for(refusal: &Refusal) -> &'static str {
-    match refusal {
-        _ if refusal.is_quota() => "QuotaExceeded",
-        _ if refusal.is_denied() => "OperatorForbidden",
-        _ if refusal.is_name_taken() => "NameTaken",
-        _ if refusal.may_pass() => "ServerError",
-        _ => "Refused",
-    }
-}
-
 impl<'a> Pass<'a> {
     pub(super) fn submit(&mut self) {
         let Some(application) = self.application() else {
@@ -154,7 +144,7 @@ impl<'a> Pass<'a> {
         if refusal.code >= 500 {
             self.claim_slots();
         }
-        self.wait(reason_for(refusal), &format!("{refusal}; trying again at least every 30 s"));
+        self.wait(refusal.reason(), &format!("{refusal}; trying again at least every 30 s"));
         true
     }
 

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::pass::{POLL, Pass, Standing};
 use super::status::{DriverInfo, State, UI_UNAVAILABLE};
-use super::submission::reason_for;
 use crate::labels;
 use crate::submit::{self, Attempt};
 
@@ -59,7 +58,7 @@ impl Pass<'_> {
     fn ensure(&mut self, manifest: Manifest) -> Option<(&'static str, String)> {
         let target = manifest.target.clone();
         let refusal = self.view.refusals(&self.next_id).find(|refusal| refusal.target == target);
-        let trouble = refusal.map(|refusal| (reason_for(refusal), refusal.to_string()));
+        let trouble = refusal.map(|refusal| (refusal.reason(), refusal.to_string()));
         let Some(holder) = self.view.meta(&target) else {
             self.plan.extras.push(Request::create(manifest));
             return trouble;

@@ -186,7 +186,12 @@ impl Scenario for Gangs {
             ensure!(is_done, "{target} is left at {}", group["status"]);
         }
         for (target, queue) in server.all(Queue::KIND) {
-            let is_empty = queue["status"]["allocated"] == json!({}) && queue["status"]["reserved"].is_null();
+            let status = &queue["status"];
+            let is_member = |group: &Value| ["root", text(&group["spec"]["queue"])].contains(&&*target.key.name);
+            let groups = server.all(PodGroup::KIND).iter().filter(|(_, group)| is_member(group)).count();
+            let counts = ["pending", "inqueue", "running", "unknown", "completed"].map(|phase| status[phase].clone());
+            let is_empty =
+                status["allocated"] == json!({}) && status["reserved"].is_null() && counts == [0, 0, 0, 0, groups];
             ensure!(is_empty, "{target} still holds {}", queue["status"]);
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! What the simulation runs: one scenario for each kind of workload.
 
 mod gangs;
+mod job_series;
+mod jobs;
 mod spark_application;
 mod spark_connect;
 mod spark_schedule;
@@ -16,6 +18,8 @@ pub const ALL: &[Simulation] = &[
     Simulation::of::<spark_schedule::Schedules>("spark-schedule"),
     Simulation::of::<spark_connect::Servers>("spark-connect"),
     Simulation::of::<gangs::Gangs>("gangs"),
+    Simulation::of::<jobs::Jobs>("job"),
+    Simulation::of::<job_series::Series>("cron-job-and-flow"),
 ];
 
 const NAMESPACE: &str = "jobs";

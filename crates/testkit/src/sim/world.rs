@@ -233,7 +233,11 @@ impl<S: Scenario> World<S> {
         let spell = self.weather.hit(sent, caller.replica, caller.is_elector, &mut self.rng, applies);
         let (fault, until) = (spell.map(|spell| spell.fault), spell.map_or(sent, |spell| spell.during.end));
         let failure = match fault {
-            Some(Fault::BlackHole) => return,
+            Some(Fault::BlackHole) => {
+                let Call::Watch { query, .. } = call else { return };
+                let lost = Stream { caller, query, ends: Duration::MAX, last_delivery: sent, has_hung: true };
+                return self.streams.push(lost);
+            }
             Some(Fault::ServerError) => Failure::status(500, "InternalError", "injected"),
             Some(Fault::Cut) => Failure::NoAnswer("cut".into()),
             Some(Fault::TooManyRequests { retry_after_seconds }) => {
@@ -403,7 +407,10 @@ impl<S: Scenario> World<S> {
         self.scenario.settled(&self.server)?;
         let leader = self.leader().ok_or("nobody leads")?;
         let is_on_its_way = |happening: &Happening| match happening {
-            Happening::Arrival { caller, call, .. } => call.is_write() && !caller.is_elector,
+            Happening::Arrival { caller, call, .. } => {
+                call.is_write() && !caller.is_elector || matches!(**call, Call::Watch { .. })
+            }
+            Happening::Reply(caller, reply) => reply.is_err() && !caller.is_elector,
             other => matches!(other, Happening::WatchEvent(..)),
         };
         let is_idle = self.replicas[leader].as_ref().is_some_and(|leader| leader.machine.is_idle());

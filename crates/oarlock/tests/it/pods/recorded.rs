@@ -6,6 +6,14 @@ use oarlock_testkit::{Cluster, Operator, checkout, shared_dir};
 
 use crate::OARLOCK;
 
+/// docs/moving-over.md gives the reason.
+const INTENDED: &str = concat!(
+    r#"executor.spec tolerations: [{"operator": "Exists"}], not ["#,
+    r#"{"effect": "NoExecute", "key": "node.kubernetes.io/not-ready", "operator": "Exists", "tolerationSeconds": 300}, "#,
+    r#"{"effect": "NoExecute", "key": "node.kubernetes.io/unreachable", "operator": "Exists", "tolerationSeconds": 300}, "#,
+    r#"{"operator": "Exists"}]"#,
+);
+
 #[test]
 fn pods_services_and_conf_equal_those_of_kubeflows_operator() {
     let Some(shared) = shared_dir() else { return };
@@ -25,7 +33,7 @@ fn pods_services_and_conf_equal_those_of_kubeflows_operator() {
     for record in records {
         let mut compare = cluster.command(checkout().join("lab/spark-record"));
         let output = compare.arg(record.with_extension("yaml")).arg("--against").arg(&record).output().unwrap();
-        if !output.status.success() {
+        if !output.status.success() && String::from_utf8_lossy(&output.stdout).trim() != INTENDED {
             let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
             differences += &format!("{}:\n{stdout}{stderr}\n", record.display());
         }
