@@ -240,6 +240,14 @@ impl Rewriter<'_> {
                 required.retain(|field| field != "metadata" && !(names_optionally && field == "name"));
             }
         }
+        // Kubernetes 1.35 has this field and later versions don't. Volcano's CRDs may have stored it.
+        if name == "io.k8s.api.core.v1.PodSpec"
+            && let Some(fields) = node.get_mut("properties")
+        {
+            let text = json!({"type": "string"});
+            fields["workloadRef"] =
+                json!({"type": "object", "properties": {"name": text, "podGroup": text, "podGroupReplicaKey": text}});
+        }
         if name == QUANTITY {
             node.insert("pattern".into(), QUANTITY_PATTERN.into());
         }

@@ -88,7 +88,7 @@ fn spark_in_cluster_mode_makes_its_own_group_with_the_step() {
         "role",
         "groups",
         "--verb=*",
-        "--resource=podgroups.scheduling.volcano.sh,pods/finalizers",
+        "--resource=podgroups.scheduling.volcano.sh,pods/finalizers,networkpolicies",
     ]);
     let account = format!("--serviceaccount={}:spark", rig.namespace.name());
     rig.namespace.kubectl(&["create", "rolebinding", "groups", "--role=groups", &account]);

@@ -3,7 +3,7 @@
 use oarlock_testkit::{kind, wait_for};
 use serde_json::json;
 
-use super::{Rig, busybox};
+use super::{DRIVER_CONTAINER, Rig, busybox};
 
 const FOR_EVER: &str = "trap exit TERM; sleep 99999 & wait";
 
@@ -20,7 +20,10 @@ fn a_finished_driver_holds_no_quota_and_keeps_its_log() {
 
     let apps = [
         ("declared", json!({"sidecars": [busybox("proxy", FOR_EVER)]})),
-        ("templated", json!({"template": {"spec": {"containers": [busybox("proxy", FOR_EVER)]}}})),
+        (
+            "templated",
+            json!({"template": {"spec": {"containers": [{"name": DRIVER_CONTAINER}, busybox("proxy", FOR_EVER)]}}}),
+        ),
         ("injected", json!({"labels": {"mesh": "on"}})),
     ];
     for (name, driver) in &apps {

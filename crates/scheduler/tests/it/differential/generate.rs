@@ -190,7 +190,13 @@ fn volumes(rng: &mut Rng) -> Value {
             json!({"name": format!("v{number}"), "persistentVolumeClaim": {"claimName": one_of(rng, if draw < 4 { &BOUND_CLAIMS } else { &OTHER_CLAIMS })}})
         }
     };
-    (0..2).map(volume).collect::<Vec<_>>().into_iter().take(rng.usize(1..=2)).collect()
+    let mut volumes: Vec<_> = (0..2).map(volume).collect();
+    volumes.truncate(rng.usize(1..=2));
+    // kube-scheduler looks for two volumes for a claim that a pod names twice. One is enough.
+    volumes.dedup_by(|a, b| {
+        a["persistentVolumeClaim"]["claimName"] == "local" && b["persistentVolumeClaim"]["claimName"] == "local"
+    });
+    volumes
 }
 
 pub fn pod(name: &str, rng: &mut Rng) -> Value {
