@@ -1,9 +1,9 @@
-//! The Deployments of the programs that Oarlock replaces. While one of them is live, Oarlock leaves its work alone.
+//! Deployments: Oarlock's own, and those of the programs that it replaces, whose work it leaves alone while they live.
 
 use serde_json::Value;
 
 use crate::kind::{self, Kind};
-use crate::object::{Meta, Record, texts};
+use crate::object::{Meta, Record, items, text, texts};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Deployment {
@@ -11,6 +11,8 @@ pub struct Deployment {
     pub is_live: bool,
     /// The first container's command, then its arguments.
     pub arguments: Vec<String>,
+    /// Why its pods can't be created.
+    pub failure: Option<String>,
 }
 
 impl Record for Deployment {
@@ -23,6 +25,10 @@ impl Record for Deployment {
         Ok(Self {
             is_live: counts.iter().any(|count| count.as_u64() > Some(0)),
             arguments: [texts(&container["command"]), texts(&container["args"])].concat(),
+            failure: items(&status["conditions"])
+                .iter()
+                .find(|it| it["type"] == "ReplicaFailure")
+                .map(|it| text(&it["message"]).to_owned()),
         })
     }
 }

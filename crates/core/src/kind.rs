@@ -55,9 +55,13 @@ pub const NAMESPACE: &Kind = &Kind::cluster_wide("v1", "Namespace", "namespaces"
 pub const NETWORK_POLICY: &Kind = &Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 pub const POD: &Kind = &Kind::new("v1", "Pod", "pods");
 pub const PVC: &Kind = &Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const ROLE: &Kind = &Kind::new("rbac.authorization.k8s.io/v1", "Role", "roles");
+pub const ROLE_BINDING: &Kind = &Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
 pub const SCHEDULER_PLUGINS_POD_GROUP: &Kind = &Kind::new("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups");
 pub const SECRET: &Kind = &Kind::new("v1", "Secret", "secrets");
 pub const SERVICE: &Kind = &Kind::new("v1", "Service", "services");
+pub const SERVICE_ACCOUNT: &Kind = &Kind::new("v1", "ServiceAccount", "serviceaccounts");
+pub const STATEFUL_SET: &Kind = &Kind::new("apps/v1", "StatefulSet", "statefulsets");
 pub const VOLCANO_POD_GROUP: &Kind = &Kind::new("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups");
 
 /// An object's place among its kind. The namespace of a cluster-wide object is empty.

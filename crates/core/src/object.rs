@@ -171,18 +171,31 @@ metadata_only! {
     Ingress = INGRESS,
     Namespace = NAMESPACE,
     NetworkPolicy = NETWORK_POLICY,
+    Role = ROLE,
+    RoleBinding = ROLE_BINDING,
     SchedulerPluginsPodGroup = SCHEDULER_PLUGINS_POD_GROUP,
+    ServiceAccount = SERVICE_ACCOUNT,
+    StatefulSet = STATEFUL_SET,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub cluster_ip: String,
+    /// Of the first port.
+    pub node_port: Option<u16>,
+    /// Its address or host name.
+    pub load_balancer: Option<String>,
 }
 
 impl Record for Service {
     const KIND: &'static Kind = kind::SERVICE;
 
     fn decode(object: &Value) -> Result<Self, String> {
-        Ok(Self { cluster_ip: text(&object["spec"]["clusterIP"]).to_owned() })
+        let (spec, ingress) = (&object["spec"], &object["status"]["loadBalancer"]["ingress"][0]);
+        Ok(Self {
+            cluster_ip: text(&spec["clusterIP"]).to_owned(),
+            node_port: spec["ports"][0]["nodePort"].as_u64().and_then(|port| port.try_into().ok()),
+            load_balancer: ingress["hostname"].as_str().or(ingress["ip"].as_str()).map(str::to_owned),
+        })
     }
 }

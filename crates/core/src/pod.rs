@@ -21,7 +21,7 @@ use crate::cache::Index;
 use crate::condition::MESSAGE_LIMIT;
 use crate::kind::{self, Kind};
 use crate::names::clip;
-use crate::object::{Object, Record, items, text};
+use crate::object::{Meta, Object, Record, items, text};
 use crate::planner::Watch;
 use crate::quantity::Quantity;
 use crate::resources::Resources;
@@ -193,10 +193,10 @@ impl Pod {
     }
 }
 
-/// A Warning event about a pod. The kubelet reports a volume that it can't mount nowhere else.
+/// A Warning event. A volume that can't be mounted and a StatefulSet's pod that is refused are reported nowhere else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodWarning {
-    pod_uid: String,
+    about: String,
     cause: Cause,
 }
 
@@ -204,16 +204,17 @@ impl Record for PodWarning {
     const KIND: &'static Kind = kind::EVENT;
 
     fn decode(event: &Value) -> Result<Self, String> {
-        Ok(Self { pod_uid: text(&event["involvedObject"]["uid"]).to_owned(), cause: Cause::of(event) })
+        Ok(Self { about: text(&event["involvedObject"]["uid"]).to_owned(), cause: Cause::of(event) })
     }
 }
 
 const WARNINGS: Index<PodWarning> =
-    Index::new("pod", |event| Some(format!("{}/{}", event.meta.key.namespace, event.record.pod_uid)));
+    Index::new("pod", |event| Some(format!("{}/{}", event.meta.key.namespace, event.record.about)));
 
 /// What [`obstacle`] needs besides the pod. The frequent reasons that it has no use for are left out.
 pub fn warnings_watch() -> Watch {
-    let fields = "type=Warning,involvedObject.kind=Pod,reason!=FailedScheduling,reason!=BackOff,reason!=Unhealthy";
+    let fields =
+        "type=Warning,involvedObject.kind!=PodGroup,reason!=FailedScheduling,reason!=BackOff,reason!=Unhealthy";
     Watch::of::<PodWarning>().with_fields(fields).indexed(&WARNINGS).optional()
 }
 
@@ -230,8 +231,11 @@ pub fn obstacle(pod: &Object<Pod>, view: &View) -> Option<Cause> {
     });
     // Once a container has started, the volumes and the network are there, whatever an old event says.
     let is_set_up = pod.record.containers.iter().any(|container| container.started().is_some());
-    stuck.or_else(|| {
-        let newest = view.indexed(&WARNINGS, &format!("{}/{}", pod.meta.key.namespace, pod.meta.uid)).next_back()?;
-        (!is_set_up).then(|| newest.record.cause.clone())
-    })
+    stuck.or_else(|| newest_warning(&pod.meta, view).filter(|_| !is_set_up))
+}
+
+/// Needs the [`warnings_watch`].
+pub fn newest_warning(object: &Meta, view: &View) -> Option<Cause> {
+    let newest = view.indexed(&WARNINGS, &format!("{}/{}", object.key.namespace, object.uid)).next_back()?;
+    Some(newest.record.cause.clone())
 }

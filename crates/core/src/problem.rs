@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{Conditions, Timestamp};
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Segment {
     Key(String),
@@ -95,6 +97,16 @@ pub fn summary(problems: &[Problem], severity: Severity) -> Option<String> {
     let lines: Vec<_> =
         problems.iter().filter(|problem| problem.severity == severity).map(Problem::to_string).collect();
     (!lines.is_empty()).then(|| lines.join("; "))
+}
+
+pub const FIELDS_IGNORED: &str = "FieldsIgnored";
+
+/// Keeps a condition for as long as some field can't do what it says.
+pub fn show_warnings(conditions: &mut Conditions, problems: &[Problem], now: Timestamp) {
+    match summary(problems, Severity::Warning) {
+        Some(warnings) => conditions.set(FIELDS_IGNORED, true, "NoEffect", &warnings, now),
+        None => conditions.remove(FIELDS_IGNORED),
+    }
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::cache::{Cache, Index, Stored, Topic};
 use crate::kind::{Key, Kind, Ref};
 use crate::object::{Meta, Object, Record};
+use crate::plan::Request;
 
 /// A request that the server refused, or that keeps failing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +40,10 @@ impl Refusal {
             _ if self.may_pass() => "ServerError",
             _ => "Refused",
         }
+    }
+
+    pub fn with_next_try(&self) -> String {
+        format!("{self}; the next try is at {}", crate::time::whole_seconds(self.retry_at))
     }
 
     /// A ResourceQuota is full, or has not counted its use yet. Either passes with time.
@@ -214,6 +219,14 @@ impl<'a> View<'a> {
     pub fn claimed(&self, slot: &str, asker: &Ref) -> usize {
         self.note(Topic::claim(slot));
         self.claims.get(slot).map_or(0, |holders| holders.len() - usize::from(holders.contains(asker)))
+    }
+
+    /// The server's last "no" to one of `requests`, for a planner that names no attempts.
+    pub fn refusal_of<'r>(&self, requests: impl IntoIterator<Item = &'r Request>) -> Option<&'a Refusal> {
+        let refusal = |request: &Request| {
+            self.refusals("").find(|no| no.target == request.target && no.verb == request.verb.name())
+        };
+        requests.into_iter().find_map(refusal)
     }
 
     /// The refusals that requests of this attempt met, and have not overcome since.

@@ -13,6 +13,7 @@ pub enum Scheduling {
 
 pub fn all(scheduling: Scheduling) -> Vec<Value> {
     let mut crds = oarlock_spark::crds();
+    crds.push(oarlock_graphscope::crd());
     if scheduling == Scheduling::Own {
         crds.extend(oarlock_job::crds());
         crds.extend([oarlock_scheduler::group_crd(), oarlock_scheduler::queue_crd()]);

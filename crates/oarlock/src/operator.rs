@@ -13,8 +13,9 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use oarlock_core::selector::Selector;
 use oarlock_core::time::positive_duration;
+use oarlock_graphscope::ClusterPlanner;
 use oarlock_runtime::shell::{self, Operator};
-use oarlock_runtime::{Config, Scope};
+use oarlock_runtime::{Config, Controller, Scope};
 
 use crate::cli::{self, Cluster};
 
@@ -23,6 +24,7 @@ enum Domain {
     Spark,
     Job,
     Scheduler,
+    Graphscope,
 }
 
 #[derive(Args)]
@@ -49,6 +51,9 @@ pub struct Flags {
     /// How long a watch stays open. One that hangs silently is replaced within twice this
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     watch_timeout: Duration,
+    /// What follows `.svc.` in the names of Services. GraphScope's pods need it to find each other
+    #[arg(long, value_name = "DOMAIN", default_value = oarlock_graphscope::CLUSTER_DOMAIN)]
+    cluster_domain: String,
     #[command(flatten)]
     logging: logging::Flags,
     #[command(flatten)]
@@ -95,6 +100,9 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
         controllers.extend(match domain {
             Domain::Spark => flags.spark.controllers()?,
             Domain::Job => flags.job.controllers(&flags.spark.time_zone, &flags.scheduler.lookout()),
+            Domain::Graphscope => {
+                vec![Controller::new(ClusterPlanner { cluster_domain: flags.cluster_domain.clone() })]
+            }
             Domain::Scheduler => flags.scheduler.controllers(false)?,
         });
     }

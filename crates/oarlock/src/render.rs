@@ -14,7 +14,7 @@ use crate::output;
 use crate::workloads::Workloads;
 
 /// The start of 2026. With a fixed time and fixed uids, two renderings differ only where their inputs do.
-const START: Timestamp = Timestamp::constant(1_767_225_600, 0);
+pub const START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// A planner settles in a few passes. One that does not is at fault, and must not hang the command.
 const PASS_LIMIT: usize = 20;
@@ -86,7 +86,7 @@ pub fn first_attempt<P: Planner>(planner: P, manifest: &Value) -> anyhow::Result
 }
 
 /// With what the API server adds.
-fn stored(manifest: &Value, now: Timestamp) -> Value {
+pub fn stored(manifest: &Value, now: Timestamp) -> Value {
     let mut object = manifest.clone();
     let uid = names::uuid(&[&manifest["kind"].to_string(), &Meta::of(manifest).key.to_string()]);
     let added = json!({"uid": uid, "resourceVersion": "1", "creationTimestamp": now, "deletionTimestamp": null});

@@ -14,7 +14,7 @@ use oarlock_spark::scheduled::{self, SchedulePlanner};
 use oarlock_spark::settings::Settings;
 use serde_json::{Value, json};
 
-use crate::render::first_attempt;
+use crate::render::{START, first_attempt, stored};
 
 type Validate = dyn Fn(&Value) -> Vec<Problem>;
 type Render = dyn Fn(&Value) -> anyhow::Result<Vec<Value>>;
@@ -47,6 +47,12 @@ pub fn all(settings: &Settings) -> Vec<Workload> {
             |cron, _| cron::validate(cron),
             |_| CronPlanner { time_zone: TimeZone::UTC },
         ),
+        Workload {
+            render: Box::new(|cluster| {
+                Ok(oarlock_graphscope::objects(&Object::decode(&stored(cluster, START)).map_err(anyhow::Error::msg)?))
+            }),
+            ..Workload::passive(&oarlock_graphscope::crd(), oarlock_graphscope::validate)
+        },
         Workload::passive(&flow::crd(), flow::validate),
         Workload::passive(&template::crd(), template::validate),
         Workload::passive::<Command>(&command::crd(), |_| Vec::new()),

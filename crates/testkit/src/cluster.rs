@@ -13,6 +13,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use oarlock_core::object::{items, text};
+
 use crate::environment::{lab, lock, output_of, skip, unique};
 use crate::operator::spawn_mortal;
 use crate::{Api, Namespace, kind};
@@ -82,6 +84,20 @@ impl Cluster {
     pub fn job_image(&self, name: &str) -> String {
         self.tier.once(name, || drop(output_of(self.lab("job-image").arg(name))));
         format!("lab.local/{name}:bookworm")
+    }
+
+    /// `variant` is `compiler`, or empty.
+    pub fn graphscope_image(&self, variant: &str) -> String {
+        let name = format!("graphscope-{variant}").trim_end_matches('-').to_owned();
+        self.tier.once(&name, || drop(output_of(self.lab("graphscope-image").arg(variant))));
+        format!("lab.local/{name}:0.29.0")
+    }
+
+    /// With SIGKILL, which a container's first process ignores if it comes from inside.
+    pub fn kill_container(&self, pod: &serde_json::Value, container: &str) {
+        let status = items(&pod["status"]["containerStatuses"]).iter().find(|status| status["name"] == container);
+        let id = text(&status.expect("the container has started")["containerID"]).trim_start_matches("containerd://");
+        output_of(self.lab("cluster").args(["ctr", "tasks", "kill", "--signal", "KILL", id]));
     }
 
     /// A command for one of the scripts in `lab/`, aimed at this cluster.

@@ -3,6 +3,7 @@
 mod airflow;
 mod corpus;
 mod crds;
+mod graphscope;
 mod jobs;
 mod offline;
 mod pods;

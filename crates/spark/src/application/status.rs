@@ -15,7 +15,7 @@ pub const FAILED: &str = "Failed";
 /// The spec or an annotation is invalid as edited, so the last valid one stays in force.
 pub const EDIT_REFUSED: &str = "EditRefused";
 /// A field can't do what it says.
-pub const FIELDS_IGNORED: &str = "FieldsIgnored";
+pub use oarlock_core::problem::FIELDS_IGNORED;
 pub const UI_UNAVAILABLE: &str = "UIUnavailable";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! What the simulation runs: one scenario for each kind of workload.
 
 mod gangs;
+mod graphscope;
 mod job_series;
 mod jobs;
 mod spark_application;
@@ -20,6 +21,7 @@ pub const ALL: &[Simulation] = &[
     Simulation::of::<gangs::Gangs>("gangs"),
     Simulation::of::<jobs::Jobs>("job"),
     Simulation::of::<job_series::Series>("cron-job-and-flow"),
+    Simulation::of::<graphscope::Clusters>("graphscope"),
 ];
 
 const NAMESPACE: &str = "jobs";

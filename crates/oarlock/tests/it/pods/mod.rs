@@ -5,6 +5,7 @@ mod example;
 mod failures;
 mod features;
 mod gangs;
+mod graphscope;
 mod jobs;
 mod launcher;
 mod recorded;

@@ -196,7 +196,7 @@ fn volumes(rng: &mut Rng) -> Value {
     volumes.dedup_by(|a, b| {
         a["persistentVolumeClaim"]["claimName"] == "local" && b["persistentVolumeClaim"]["claimName"] == "local"
     });
-    volumes
+    volumes.into()
 }
 
 pub fn pod(name: &str, rng: &mut Rng) -> Value {
