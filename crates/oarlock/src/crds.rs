@@ -14,6 +14,7 @@ pub enum Scheduling {
 pub fn all(scheduling: Scheduling) -> Vec<Value> {
     let mut crds = oarlock_spark::crds();
     crds.push(oarlock_graphscope::crd());
+    crds.extend(oarlock_energy::crds());
     if scheduling == Scheduling::Own {
         crds.extend(oarlock_job::crds());
         crds.extend([oarlock_scheduler::group_crd(), oarlock_scheduler::queue_crd()]);

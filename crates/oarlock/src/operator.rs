@@ -1,6 +1,8 @@
 //! `oarlock operator`: flags in, controllers out.
 
 mod election;
+mod energy;
+mod fetcher;
 mod job;
 mod logging;
 mod scheduler;
@@ -25,6 +27,7 @@ enum Domain {
     Job,
     Scheduler,
     Graphscope,
+    Energy,
 }
 
 #[derive(Args)]
@@ -64,6 +67,8 @@ pub struct Flags {
     scheduler: scheduler::Flags,
     #[command(flatten)]
     job: job::Flags,
+    #[command(flatten)]
+    energy: energy::Flags,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -103,9 +108,14 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
             Domain::Graphscope => {
                 vec![Controller::new(ClusterPlanner { cluster_domain: flags.cluster_domain.clone() })]
             }
-            Domain::Scheduler => flags.scheduler.controllers(false)?,
+            Domain::Scheduler => {
+                flags.scheduler.controllers(is_wanted(&&Domain::Energy) && flags.energy.plans_starts())?
+            }
+            Domain::Energy => flags.energy.controllers(),
         });
     }
+    let fetcher = Some(flags.energy.fetcher()?);
+    let listen = flags.energy.addresses().chain([flags.listen]).collect();
     let config = Config {
         scope: flags.scope(),
         concurrency: flags.api_concurrency.get(),
@@ -117,7 +127,7 @@ pub fn run(Cluster { kubeconfig, context, namespace }: Cluster, flags: &Flags) -
     let outcome = runtime.block_on(async {
         let cluster = shell::Cluster::find(kubeconfig, context).await?;
         let election = flags.election.election(namespace.as_deref().unwrap_or(cluster.default_namespace()));
-        Operator { cluster, controllers, fetcher: None, config, election, listen: flags.listen }.run().await
+        Operator { cluster, controllers, fetcher, config, election, listen }.run().await
     });
     // A look-up of the server's name can block for long, and must not delay the exit.
     runtime.shutdown_background();

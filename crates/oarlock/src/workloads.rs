@@ -53,6 +53,7 @@ pub fn all(settings: &Settings) -> Vec<Workload> {
             }),
             ..Workload::passive(&oarlock_graphscope::crd(), oarlock_graphscope::validate)
         },
+        Workload::passive(&oarlock_energy::group::crd(), oarlock_energy::group::validate),
         Workload::passive(&flow::crd(), flow::validate),
         Workload::passive(&template::crd(), template::validate),
         Workload::passive::<Command>(&command::crd(), |_| Vec::new()),

@@ -4,6 +4,7 @@ mod client;
 mod link;
 mod probes;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -76,7 +77,8 @@ pub struct Operator {
     pub config: Config,
     /// Without one, this process always leads.
     pub election: Option<Election>,
-    pub listen: SocketAddr,
+    /// Each serves the probes and the metrics.
+    pub listen: BTreeSet<SocketAddr>,
 }
 
 impl Operator {
@@ -88,10 +90,13 @@ impl Operator {
         let clock = Clock::start();
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
-        let listener = TcpListener::bind(self.listen).await.map_err(|error| Error::Listen(self.listen, error))?;
-        let address = listener.local_addr().unwrap_or(self.listen);
         let (probe_sender, mut probes) = mpsc::channel(16);
-        tokio::spawn(probes::serve(listener, probe_sender));
+        let mut addresses = Vec::new();
+        for address in self.listen {
+            let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+            addresses.push(listener.local_addr().unwrap_or(address).to_string());
+            tokio::spawn(probes::serve(listener, probe_sender.clone()));
+        }
 
         let (publisher, mut authority) = watch::channel(Authority::default());
         let (resign, resignation) = oneshot::channel();
@@ -106,7 +111,7 @@ impl Operator {
                 drop(resignation.await);
             }),
         };
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %self.cluster.0.cluster_url, listen = %address, "started");
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %self.cluster.0.cluster_url, listen = %addresses.join(","), "started");
         let mut link = Link::new(self.cluster.0, clock)?;
         link.fetcher = self.fetcher;
         let mut secret = [0; 32];

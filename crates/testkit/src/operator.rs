@@ -117,7 +117,7 @@ pub(crate) fn spawn_mortal(command: &Command, stdout: Stdio, stderr: Stdio) -> C
 }
 
 /// Below the range that the kernel hands out, so no connection takes it before the operator does.
-fn free_address() -> SocketAddr {
+pub(crate) fn free_address() -> SocketAddr {
     let mut candidates = std::iter::repeat_with(|| SocketAddr::from(([127, 0, 0, 1], fastrand::u16(11_000..30_000))));
     candidates.find(|address| TcpListener::bind(address).is_ok()).expect("the candidates never end")
 }

@@ -3,6 +3,7 @@
 mod airflow;
 mod corpus;
 mod crds;
+mod energy;
 mod graphscope;
 mod jobs;
 mod offline;

@@ -67,6 +67,9 @@ fn volcano(job: &mut Job, options: &BatchSchedulerOptions, driver: &mut Draft, e
             group["spec"][field] = value.into();
         }
     }
+    for (name, value) in job.app.meta.annotations.iter().filter(|(name, _)| oarlock_core::gang::passes_to_group(name)) {
+        group["metadata"]["annotations"][name] = value.as_str().into();
+    }
     job.add(kind::VOLCANO_POD_GROUP, &name, group);
     driver.annotate(VOLCANO_GROUP, &*name);
     executor.annotate(VOLCANO_GROUP, name);

@@ -107,6 +107,8 @@ impl Scenario for Schedules {
 
     fn settled(&self, server: &Server) -> Verdict {
         ensure!(self.owed.is_empty(), "the recorded runs {:?} never started", self.owed);
+        let status = &server.get(&named(KIND, "s")).ok_or("there is no schedule")?["status"];
+        ensure!(status["conditions"][0]["reason"] == "Suspended", "the status is {status}");
         let runs = server.all(SPARK_APPLICATION);
         ensure!(runs.len() <= 2 && runs.iter().all(|(_, run)| has_ended(run)), "{} runs are left", runs.len());
         Ok(())

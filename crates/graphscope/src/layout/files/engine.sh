@@ -22,7 +22,8 @@ mapfile -t hosts < <(seq -f "${HOSTNAME%-0}-%.0f" 0 $((WORKERS - 1)))
 for host in "${hosts[@]:1}"; do
   until ssh -F $state/ssh_config "$host" true; do sleep 1; done
 done
+# A rank that waits spins. It should at least give way to others.
 exec mpirun -n "$WORKERS" --host "$(IFS=,; echo "${hosts[*]}")" --bind-to none \
   --mca plm_rsh_agent ssh --mca plm_rsh_args "-F $state/ssh_config" --mca plm_rsh_no_tree_spawn 1 \
-  --mca btl_vader_single_copy_mechanism none -x GLOG_logtostderr=1 \
+  --mca btl_vader_single_copy_mechanism none --mca mpi_yield_when_idle 1 -x GLOG_logtostderr=1 \
   "$GRAPHSCOPE_HOME/bin/grape_engine" --host 0.0.0.0 --port 60001 --vineyard_socket "$VINEYARD_IPC_SOCKET"

@@ -118,7 +118,6 @@ fn a_new_session_works_after_every_mishap() {
     }
     survive("EnginePodLost", &["delete", "pod", "gs-engine-g-1"]);
     survive("EtcdReplaced", &["delete", "pod", "--selector=app.kubernetes.io/component=etcd"]);
-    survive("SpecChanged", &["patch", "gsc", "g", "--type=merge", r#"--patch={"spec": {"workers": 3}}"#]);
     for (selector, container, reason) in [
         (COORDINATOR, "coordinator", "CoordinatorRestarted"),
         ("apps.kubernetes.io/pod-index=1", "vineyard", "VineyardRestarted"),
@@ -130,6 +129,8 @@ fn a_new_session_works_after_every_mishap() {
         check(&rig, &address, &["analytical"]);
     }
 
+    rig.namespace.patch(CLUSTER, "g", &json!({"spec": {"workers": 1}}));
+    assert_eq!(ready_after(&rig, &status)["graphsLost"]["reason"], "SpecChanged");
     let coordinator = || uid(&rig.namespace.list(kind::POD, COORDINATOR)[0]).to_owned();
     let (before, mut successor) = (coordinator(), None);
     around(&rig, &address, || {

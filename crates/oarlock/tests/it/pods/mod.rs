@@ -1,6 +1,7 @@
 //! Real Spark in real pods. JVMs are slow, so each application proves several things.
 
 mod connect;
+mod energy;
 mod example;
 mod failures;
 mod features;
