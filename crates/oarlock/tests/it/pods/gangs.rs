@@ -54,6 +54,7 @@ pub fn wait_for_no_group(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "takes a minute, and a Job tests the same path"]
 fn spark_in_client_mode_needs_no_group_and_leaves_none() {
     let Some(rig) = Rig::start("client-gang", &[]) else { return };
     add_queue(&rig, "my-queue", json!({}));

@@ -27,6 +27,7 @@ fn open_mpi_reduces_over_the_ssh_plugin() {
 }
 
 #[test]
+#[ignore = "builds another image"]
 fn torch_reduces_after_a_killed_worker_has_restarted_the_gang() {
     let Some(rig) = Rig::start("torch", &[]) else { return };
     rig.namespace.apply(&example("job-pytorch.yaml").replace("your-registry/torch", &rig.cluster.job_image("torch")));

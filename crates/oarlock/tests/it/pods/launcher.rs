@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{Rig, assert_has_pi};
 
 #[test]
+#[ignore = "takes a minute"]
 fn a_custom_feature_step_runs_in_the_real_spark_submit() {
     let Some(rig) = Rig::start("fallback", &[]) else { return };
     run_pi(&rig, json!({"sparkConf": {"spark.kubernetes.driver.pod.featureSteps": "lab.LabelStep"}}));

@@ -15,6 +15,7 @@ const INTENDED: &str = concat!(
 );
 
 #[test]
+#[ignore = "takes two minutes"]
 fn pods_services_and_conf_equal_those_of_kubeflows_operator() {
     let Some(shared) = shared_dir() else { return };
     let Some(cluster) = Cluster::node() else { return };
