@@ -60,7 +60,9 @@ def compiled(session: graphscope.Session) -> None:
     ranks = by_vertex(graphscope.pagerank(graph, delta=0.85, max_round=50))
     directed = networkx.DiGraph(list(EXPECTED.edges))
     directed.add_nodes_from(EXPECTED)
-    assert all(abs(ranks[vertex] - rank) < 1e-4 for vertex, rank in networkx.pagerank(directed, tol=1e-10).items())
+    # NetworkX's default needs SciPy, which the image lacks.
+    expected = networkx.pagerank_numpy(directed, weight=None)
+    assert all(abs(ranks[vertex] - rank) < 1e-4 for vertex, rank in expected.items())
 
 
 def pause(_: graphscope.Session) -> None:
