@@ -27,6 +27,8 @@ fn start_client(rig: &Rig, variant: &str) -> String {
         "volumes": (["checks", "package"].map(|name| json!({"name": name, "configMap": {"name": name}}))),
         "containers": [{
             "name": "client", "image": image, "command": ["sleep", "infinity"],
+            // Without a request, the ranks that spin would starve it.
+            "resources": {"requests": {"cpu": "500m"}},
             "env": [{"name": "PYTHONPATH", "value": "/packages"}],
             "volumeMounts": [{"name": "checks", "mountPath": "/checks"}, {"name": "package", "mountPath": "/packages/oarlock"}],
         }],
