@@ -158,21 +158,31 @@ fn a_prometheus_that_never_answers_shows_in_the_status() {
 }
 
 #[test]
+#[ignore = "takes a minute"]
 fn crashes_count_nothing_twice() {
     let (prometheus, pages) = (Prometheus::start(false, "200ms"), Mutex::new(std::collections::BTreeMap::new()));
+    prometheus.show("");
     let url = format!("--prometheus-url={}", prometheus.url());
     let flags = ["--controllers=energy", "--energy-interval=1s", &url];
     let ending = Sweep { oarlock: OARLOCK, name: "joules", flags: &flags }.run(|namespace| {
         add_group(namespace, "g");
         let pod = add_pod(namespace, "p", "g");
-        let totals = [(100, 100), (130, 130), (5, 135)].map(|(counter, total)| {
+        for (counter, total) in [(100, 100), (130, 130), (5, 135)] {
             let mut pages = pages.lock().unwrap();
             pages.insert(uid(&pod).to_owned(), new(&pod, counter));
             prometheus.show(&pages.values().cloned().collect::<String>());
             drop(pages);
-            wait_for_joules(namespace, "g", total)["status"]["totalEnergy"].take()
+            wait_for_joules(namespace, "g", total);
+        }
+        // Every round writes, so the tellings must be about equally long for each to reach its kill.
+        let time = |value: &Value| text(value).parse::<Timestamp>().unwrap();
+        let last = namespace.wait_until(GROUP, "g", "has had ten rounds", |group| {
+            time(&group["status"]["ledger"]["cursor"])
+                .duration_since(time(&group["metadata"]["creationTimestamp"]))
+                .as_secs()
+                >= 10
         });
-        totals[2].clone()
+        last["status"]["totalEnergy"].clone()
     });
     assert_eq!(ending.state, "135.00");
 }

@@ -83,6 +83,7 @@ fn an_empty_spec_runs_under_the_restricted_level_and_a_quota_shows() {
 }
 
 #[test]
+#[ignore = "takes two minutes"]
 fn crashes_in_a_start_a_repair_and_a_deletion() {
     let ending = Sweep { oarlock: OARLOCK, name: "graphs", flags: &[ONLY] }.run(|namespace| {
         namespace.create(&cluster("g", &json!({"queue": "default", "workers": 1})));

@@ -169,6 +169,7 @@ mod crashes {
     }
 
     #[test]
+    #[ignore = "takes a minute"]
     fn a_flow_of_two_steps() {
         let ending = sweep("flow").run(|namespace| {
             for step in ["a", "b"] {

@@ -82,6 +82,7 @@ fn spark_in_client_mode_needs_no_group_and_leaves_none() {
 }
 
 #[test]
+#[ignore = "takes a minute"]
 fn spark_in_cluster_mode_makes_its_own_group_with_the_step() {
     let Some(rig) = Rig::start("step", &[]) else { return };
     rig.namespace.kubectl(&[

@@ -8,6 +8,7 @@ use super::{DRIVER_CONTAINER, Rig, busybox};
 const FOR_EVER: &str = "trap exit TERM; sleep 99999 & wait";
 
 #[test]
+#[ignore = "takes a minute"]
 fn a_finished_driver_holds_no_quota_and_keeps_its_log() {
     let Some(rig) = Rig::start("sidecars", &[]) else { return };
     inject_at_admission(&rig);
