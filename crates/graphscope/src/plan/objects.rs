@@ -51,7 +51,7 @@ impl<'a> Pass<'a> {
         }
 
         let has_retired = self.retire();
-        let has_named_pods = self.guard_role();
+        self.guard_role();
         self.claim_names(&targets, &parts[0].1)?;
         self.make(&parts, Step::Address);
         has_retired?;
@@ -71,9 +71,7 @@ impl<'a> Pass<'a> {
         self.make(&parts, Step::Engines);
         self.enlist(ENGINE, &self.stateful_pods(ENGINE)?)?;
         self.require_ready(&self.stateful_pods(FRONTEND)?)?;
-        if has_named_pods {
-            self.make(&parts, Step::Coordinator);
-        }
+        self.make(&parts, Step::Coordinator);
         let coordinators = self.deployment_pods(COORDINATOR, COORDINATOR)?;
         self.enlist(COORDINATOR, &coordinators)?;
         let missing = parts.iter().find(|(_, part)| self.existing(&part.target).is_none());
@@ -126,8 +124,8 @@ impl<'a> Pass<'a> {
     }
 
     /// RBAC goes by name. So the coordinator loses its binding whenever one of the names that lead from it to a pod
-    /// is not held by this cluster. Returns whether the pods' names are.
-    fn guard_role(&mut self) -> bool {
+    /// is not held by this cluster.
+    fn guard_role(&mut self) {
         let has_named_pods = [ENGINE, FRONTEND].iter().all(|component| self.stateful_pods(component).is_ok());
         let own = |kind| {
             self.existing(&self.layout.target(kind, COORDINATOR)).filter(|object| object.is_owned_by(self.layout.meta))
@@ -135,6 +133,5 @@ impl<'a> Pass<'a> {
         let is_sound = has_named_pods && own(kind::ROLE).is_some() && own(kind::SERVICE_ACCOUNT).is_some();
         let binding = own(kind::ROLE_BINDING).filter(|binding| !is_sound && run_of(binding) == Some(self.status.run));
         self.plan.stage(binding.map(|binding| Request::delete(kind::ROLE_BINDING, &binding)));
-        has_named_pods
     }
 }

@@ -2,10 +2,10 @@
 
 use oarlock_core::deployment::Deployment;
 use oarlock_core::gang::{DEFAULT_QUEUE, GroupPhase, Queue, QueueState, QueueStatus, ROOT_QUEUE};
-use oarlock_core::problem::summary;
+use oarlock_core::problem::show_warnings;
 use oarlock_core::resources::Resources;
 use oarlock_core::time::after;
-use oarlock_core::{Event, Key, Manifest, Record, Ref, Request, Severity, SignedDuration, Timestamp, View};
+use oarlock_core::{Event, Key, Manifest, Record, Ref, Request, SignedDuration, Timestamp, View};
 use serde_json::json;
 
 use super::Scheduler;
@@ -20,10 +20,7 @@ fn status_of(entry: &Entry, stored: &QueueStatus, now: Timestamp) -> QueueStatus
         Some(cause) => conditions.set(QueueStatus::READY, false, &cause.reason, &cause.message, now),
         None => conditions.set(QueueStatus::READY, true, "Open", "", now),
     }
-    match summary(&entry.spec.problems, Severity::Warning) {
-        Some(warnings) => conditions.set("FieldsIgnored", true, "NoEffect", &warnings, now),
-        None => conditions.remove("FieldsIgnored"),
-    }
+    show_warnings(&mut conditions, &entry.spec.problems, now);
     let count = |phase: GroupPhase| entry.groups[phase as usize];
     let has_work = entry.groups.iter().sum::<u32>() > count(GroupPhase::Completed);
     let spelled = |amounts: &Resources| serde_json::from_value(amounts.to_json()).unwrap_or_default();

@@ -2,14 +2,14 @@
 
 use oarlock_core::kind::CONFIG_MAP;
 use oarlock_core::pod::{self, Container, Phase, Pod};
-use oarlock_core::problem::summary;
+use oarlock_core::problem::{show_warnings, summary};
 use oarlock_core::time::after;
 use oarlock_core::{Manifest, Object, Ref, Refusal, Request, Severity, SignedDuration};
 
 use super::driver::spark_container;
 use super::pass::{POLL, Pass, Standing, has_role, run_of};
 use super::retry::Ending;
-use super::status::{EDIT_REFUSED, FIELDS_IGNORED, State};
+use super::status::{EDIT_REFUSED, State};
 use crate::submit::{self, Application, Attempt, Submission};
 use crate::{labels, validate};
 
@@ -204,10 +204,7 @@ impl<'a> Pass<'a> {
         self.status.application_state.error_message.clear();
         self.status.spark_application_id = submit::application_id(&self.next_id);
         self.progress("DriverStarting", &format!("pod {} is starting", driver_ref.key.name));
-        match summary(&validate::application(application, self.settings), Severity::Warning) {
-            Some(message) => self.status.conditions.set(FIELDS_IGNORED, true, "NoEffect", &message, self.view.now),
-            None => self.status.conditions.remove(FIELDS_IGNORED),
-        }
+        show_warnings(&mut self.status.conditions, &validate::application(application, self.settings), self.view.now);
     }
 
     fn fail_submission(&mut self, driver_ref: &Ref, cause: &str) {
